@@ -2,20 +2,27 @@
 // The warp slides one run-length matrix and its signal together. Each lane takes a copy of the signal at
 // its own pixel, so that 32 signals are then filtered side by side, with nothing to exchange.
 
-struct Band {
-    double moment = 0, squared_moment = 0, peak = -1e300;
-    int peak_at = 0;
-    double lags[LAGS] = {}, recent[LAGS] = {};
+typedef FILTER_TYPE Sample;  // int for Haar's wavelet, or else double
 
-    __device__ __forceinline__ void add(int index, double u, double value) {
-        const double weighted = u * value;
+__device__ __forceinline__ double plus_product(double sum, double a, double b) { return fma(a, b, sum); }
+__device__ __forceinline__ int plus_product(int sum, int a, int b) { return sum + a * b; }
+__device__ __forceinline__ i64 plus_product(i64 sum, int a, int b) { return sum + i64(a) * b; }
+
+struct Band {
+    Word squared_moment = 0;
+    Sample moment = 0, peak = 0;
+    int peak_at = 0;
+    Sample lags[LAGS] = {}, recent[LAGS] = {};
+
+    __device__ __forceinline__ void add(int index, Sample u, Sample value) {
+        const Sample weighted = u * value;
         moment += weighted;
-        squared_moment = fma(weighted, weighted, squared_moment);
-        if (value > peak + TIE) peak = value, peak_at = index + 1;
+        squared_moment = plus_product(squared_moment, weighted, weighted);
+        if (index == 0 || value > peak + Sample(TIE)) peak = value, peak_at = index + 1;
 #pragma unroll
         for (int lag = LAGS - 1; lag >= 0; --lag) {
             recent[lag] = lag ? recent[lag - 1] : value;
-            lags[lag] = fma(value, recent[lag], lags[lag]);
+            lags[lag] = plus_product(lags[lag], value, recent[lag]);
         }
     }
 
@@ -29,12 +36,12 @@ struct Band {
 struct Counter {
     typedef u32 Texel;
 
-    const double* filters;
+    const Sample* filters;
     CELL_HISTOGRAM cells;
     SIGNAL_HISTOGRAM signals;
 
     __device__ Counter(u8* state, const u8* tables)
-        : filters(reinterpret_cast<const double*>(tables + FILTER_TABLE)), cells(state), signals(state) {}
+        : filters(reinterpret_cast<const Sample*>(tables + FILTER_TABLE)), cells(state), signals(state) {}
 
     __device__ __forceinline__ void move(const Window<Texel>& window, bool leaving, bool entering) {
         // A count may pass below zero on the way; its word is right again once every lane is done.
@@ -66,19 +73,19 @@ struct Counter {
     __device__ __forceinline__ void finish(Word* words) const {
         const u32* pairs = reinterpret_cast<const u32*>(signals.bins) + (threadIdx.x + 1) * (SIGNAL_PITCH / 2);
         Band approx, detail;
-        double samples[TAPS] = {};  // the newest first
-        double u = 0;
+        Sample samples[TAPS] = {};  // the newest first
+        Sample u = 0;
 #pragma unroll 6
         for (int index = 0; index < (LEVELS + TAPS - 1) / 2; ++index) {
             const u32 pair = index < (LEVELS + 1) / 2 ? pairs[index] : 0;
 #pragma unroll
             for (int tap = TAPS - 1; tap >= 2; --tap) samples[tap] = samples[tap - 2];
             samples[0] = pair >> 16, samples[1] = pair & 0xffff;
-            double low = 0, high = 0;
+            Sample low = 0, high = 0;
 #pragma unroll
             for (int tap = 0; tap < TAPS; ++tap) {
-                low = fma(filters[tap], samples[tap], low);
-                high = fma(filters[TAPS + tap], samples[tap], high);
+                low = plus_product(low, filters[tap], samples[tap]);
+                high = plus_product(high, filters[TAPS + tap], samples[tap]);
             }
             u += 1;
             approx.add(index, u, low);

@@ -63,6 +63,7 @@ class Backend(ABC):
     name: str
     xp: Any  # numpy or cupy
     threads: int  # how many host threads it may use
+    weighs_integers = False  # whether `weigh` takes int64, because float64 may be slow
 
     @abstractmethod
     def asarray(self, array: Array) -> Any:
@@ -82,7 +83,10 @@ class Backend(ABC):
 
     @abstractmethod
     def weigh(self, array: Array, axis: int, taps: Taps, out: Array, adding: bool) -> None:
-        """Writes or adds to `out` the sums along `axis`. Both are contiguous, of one type of float."""
+        """Writes or adds to `out` the sums along `axis`. Both are contiguous, of one type of float.
+
+        With `weighs_integers`, they may be int64 below 2^61, for a mean of up to 255 taps, which is rounded.
+        """
 
     @abstractmethod
     def tile_pixels(self, workload: Workload) -> int:

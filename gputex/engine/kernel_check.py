@@ -12,6 +12,7 @@ from gputex.backends.cpu.backend import CpuBackend
 from gputex.backends.cuda.compiling import KernelReport, compile_work
 from gputex.core.counting import Counting
 from gputex.core.settings import DEFAULT_LEVELS, Settings, check_window
+from gputex.core.taps import Taps
 from gputex.core.tracing import Program
 from gputex.core.types import Array, Integers
 from gputex.features.family import plan_maps
@@ -27,6 +28,8 @@ USUAL_FEATURES = tuple(name for family in _MAPPED for name in (family.prefix, *f
 class _Recorder(CpuBackend):
     """Notes the work that it is given, and does none."""
 
+    weighs_integers = True
+
     def __init__(self) -> None:
         self.work: list[Program | Counting] = []
 
@@ -35,6 +38,9 @@ class _Recorder(CpuBackend):
 
     def slide(self, counting: Counting, levels: Array, wanted: Array, out: Array) -> None:
         self.work.append(counting)
+
+    def weigh(self, array: Array, axis: int, taps: Taps, out: Array, adding: bool) -> None:
+        out.fill(0)
 
 
 def work_of(

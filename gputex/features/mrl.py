@@ -2,6 +2,7 @@
 
 For each level, a signal holds the pixels in the runs of the commonest length. The counter filters it
 into two bands F(u), and gives for each: Σ u F, Σ (u F)², max F, its u, and Σ F(u) F(u − lag) for six lags.
+Haar's bands are whole numbers over √2, so their sums are exact, and float32 does the rest.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ import numpy as np
 
 from gputex.core.counting import Counting, Histogram, WordReader
 from gputex.core.settings import Offset, Settings
-from gputex.core.tracing import Number
+from gputex.core.tracing import Number, as_single
 from gputex.features.family import Planes, sliding_pass
 from gputex.features.wavelets import WaveletFamily
 from gputex.pixels.filling import Pass
@@ -21,6 +22,7 @@ from gputex.pixels.filling import Pass
 AR_ORDER = 5
 TIE = 1e-7  # for the place of a maximum: above the filters' rounding, and below any true difference
 NULL_ENERGY = 1e-14  # below this, a band is only rounding noise
+MOST_WHOLE_PIXELS = 512  # in a window whose determinants fit in 64 bits
 # Along the null offset every run has length 1, which makes the signal the window's histogram.
 SIGNALS: dict[str, Offset] = {"rows": (0, 0, 1), "columns": (0, -1, 0), "histogram": (0, 0, 0)}
 BANDS = ("approx", "detail")
@@ -64,6 +66,41 @@ def band_statistics(sums: list[Number], length: int) -> list[Number]:
     return [mean, variance, peak, peak_at, *autoregression(lags)]
 
 
+def whole_autoregression(lags: list[Number]) -> list[Number]:
+    """The same for whole lags, by Cramer's rule. In float32, Levinson's recursion would lose four digits.
+
+    The equations read the same backwards, so they split: three give a1 + a5, a2 + a4 and a3, and two give
+    a1 − a5 and a2 − a4.
+    """
+    r0, r1, r2, r3, r4, r5 = lags
+
+    def solved(adjugate: list[list[Number]], row: list[Number], sides: list[Number]) -> list[Number]:
+        """For a symmetric matrix whose first row is `row`."""
+        products = [(adjugate[0], row), *((own, sides) for own in adjugate)]
+        determinant, *totals = (as_single(sum(map(np.multiply, *pair)), 2**63) for pair in products)
+        share = np.where(r0 > 0, 1 / determinant, 0.0)
+        return [total * share for total in totals]
+
+    # The first matrix is [[a, b, c], [b, d, e], [c, e, f]].
+    a, b, c, d, e, f = r0 + r4, r1 + r3, 2 * r2, r0 + r2, 2 * r1, 2 * r0
+    xy, xz, yz = c * e - b * f, b * e - c * d, b * c - a * e
+    adjugate = [[d * f - e * e, xy, xz], [xy, a * f - c * c, yz], [xz, yz, a * d - b * b]]
+    outer, inner, middle = solved(adjugate, [a, b, c], [r1 + r5, r2 + r4, 2 * r3])
+    tilts = solved([[r0 - r2, r3 - r1], [r3 - r1, r0 - r4]], [r0 - r4, r1 - r3], [r1 - r5, r2 - r4])
+    ends = [((own + tilt) * 0.5, (own - tilt) * 0.5) for own, tilt in zip((outer, inner), tilts, strict=True)]
+    return [ends[0][0], ends[1][0], middle, ends[1][1], ends[0][1]]
+
+
+def whole_statistics(sums: list[Number], length: int) -> list[Number]:
+    """`band_statistics`, from the sums of √2 F."""
+    moment, squared_moment, peak, peak_at, *lags = sums
+    most = length * MOST_WHOLE_PIXELS
+    mean = as_single(moment, most) * (math.sqrt(0.5) / length)
+    variance = as_single(length * squared_moment - moment * moment, length * most**2) * (0.5 / length**2)
+    peak, peak_at = as_single(peak, most) * math.sqrt(0.5), as_single(peak_at, length)
+    return [mean, variance, peak, peak_at, *whole_autoregression(lags)]
+
+
 @dataclass(frozen=True)
 class MRL(WaveletFamily):
     """Modified run-length features with settings of their own.
@@ -85,13 +122,16 @@ class MRL(WaveletFamily):
         return _MEANINGS
 
     def passes(self, settings: Settings, planes: Planes) -> list[Pass]:
-        bank, levels = self.filter_bank(), settings.levels
+        bank, levels, pixels = self.filter_bank(), settings.levels, math.prod(settings.window)
         length = (levels + bank.shape[1] - 1) // 2
+        haar = bank.shape[1] == 2 and np.allclose(abs(bank), math.sqrt(0.5), rtol=1e-15, atol=0)
+        whole = haar and pixels <= MOST_WHOLE_PIXELS
+        statistics = whole_statistics if whole else band_statistics
 
         def evaluate(read: WordReader) -> tuple[Number, list[Number]]:
             bands = [[read(band, word) for word in range(BAND_WORDS)] for band in BANDS]
             # A wanted pixel is valid, so its window is never empty.
-            return True, [feature for sums in bands for feature in band_statistics(sums, length)]
+            return True, [feature for sums in bands for feature in statistics(sums, length)]
 
         rows = {
             signal: tuple(
@@ -102,7 +142,6 @@ class MRL(WaveletFamily):
             for signal in SIGNALS
         }
         rows = {signal: row for signal, row in rows.items() if max(row) >= 0}
-        pixels = math.prod(settings.window)
         # An odd number of 32-bit words a signal lets a GPU's lanes read theirs from different banks.
         pitch = 2 * ((levels + 1) // 2 | 1)
         counting = Counting(
@@ -115,11 +154,11 @@ class MRL(WaveletFamily):
                 "cell": Histogram(levels * max(settings.window), pixels),
                 "signal": Histogram(33 * pitch, 2**16 - 1),  # the current one, and a copy for each lane
             },
-            tables={"filter": bank},
+            tables={"filter": np.sign(bank).astype(np.int32) if whole else bank},
             formulas=evaluate,
             planes=tuple(rows.values()),
             averaged=False,
-            word_type=np.float64,
+            word_type=np.int64 if whole else np.float64,
             follows_runs=True,
             cooperative=True,
             constants={"taps": bank.shape[1], "lags": AR_ORDER + 1, "tie": TIE, "signal_pitch": pitch},

@@ -1,5 +1,7 @@
 """Local binary patterns, modified run length, wavelet packets and first order."""
 
+import math
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -61,6 +63,15 @@ def test_lbp_with_chosen_circles_and_features(backend):
 def test_mrl_and_stats_at_other_windows_and_levels(backend, window, levels):
     image = patchwork((12, 30))
     check_extract(backend, image, ["mrl", "stats"], window=window, levels=levels, mask=speckle((12, 30), 0.9))
+
+
+@pytest.mark.parametrize("order", [0, 4, 6, 8])
+def test_mrl_of_the_smoothest_histograms(backend, order):
+    """Binomial counts make the Yule-Walker equations nearly singular; one level makes the largest sums."""
+    counts = [math.comb(order, k) * 440 // 2**order for k in range(order + 1)]
+    image = np.resize(np.repeat(2 * np.arange(order + 1) + 238, counts), (21, 21)).astype(np.uint8)
+    at = np.arange(441).reshape(21, 21) == 220
+    check_extract(backend, image, ["mrl"], at, window=21, levels=256, value_range=FULL_RANGE)
 
 
 def test_window_63(backend):

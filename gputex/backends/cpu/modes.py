@@ -158,7 +158,7 @@ def _mode_kernel(lanes: int, taps: int, tie: float) -> Any:
 
 
 def count(counting: Counting, sweep: Sweep, words: np.ndarray) -> None:
-    bank = counting.tables["filter"]
+    bank = counting.tables["filter"].astype(float)  # in which whole sums are exact too
     lanes = 1 << max(counting.window).bit_length()
     empty_cells = (255 - np.arange(lanes)).astype(np.int32)
     cells = aligned_zeros((counting.levels + 1, lanes), np.int32)

@@ -25,8 +25,18 @@ from gputex.core.types import Array
 MOST_TILE_PIXELS = 1 << 25  # fills any card, and keeps indices within a tile in 32 bits
 
 
+def _weights_for(dtype: np.dtype, weights: np.ndarray) -> np.ndarray:
+    """As `weigh.cu` reads them."""
+    if dtype.kind == "f":
+        return np.array(weights, dtype, order="C")
+    upper = np.rint(weights * 2**30)
+    lower = np.rint((weights * 2**30 - upper) * 2**24)
+    return np.stack([lower, upper], axis=-1).astype(np.int32, order="C").view(np.int64)[..., 0]
+
+
 class CudaBackend(Backend):
     name = "cuda"
+    weighs_integers = True
 
     def __init__(self) -> None:
         self.xp = device.load_cupy()
@@ -56,9 +66,7 @@ class CudaBackend(Backend):
     def weigh(self, array: Array, axis: int, taps: Taps, out: Array, adding: bool) -> None:
         rows, count = taps.weights.shape
         around = math.prod(array.shape[:axis]), array.shape[axis], math.prod(array.shape[axis + 1 :])
-        tables = map(
-            self.xp.asarray, (taps.line, taps.starts, np.array(taps.weights, array.dtype, order="C"))
-        )
+        tables = map(self.xp.asarray, (taps.line, taps.starts, _weights_for(array.dtype, taps.weights)))
         arguments = [
             array,
             *tables,

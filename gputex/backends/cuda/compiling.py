@@ -106,3 +106,5 @@ def compile_work(work: Iterable[tuple[str, Program | Counting]], architecture: s
             yield compile_source(name, kernel.source, architecture, *launch)
     for name in plain_kernels():
         yield compile_source(name, plain_source(name), architecture)
+    for name, key in (("weigh, for integers", "i8"), ("weigh, for floats", "f8")):
+        yield compile_source(name, plain_source("weigh", key), architecture)

@@ -27,7 +27,7 @@ VARIANTS = [
 def test_default_kernels_stay_in_registers(architecture):
     for report in compile_kernels(architecture):
         assert report.spill_bytes == 0, report
-        if re.fullmatch(r"(gl\w+|ng\w+|lbp|rwpt|stats\w*): \w+ \w+", report.name):  # for uint8
+        if re.fullmatch(r"\w+: \w+ \w+|weigh, for integers", report.name):  # for uint8
             assert report.float64 == 0, report
         if report.name == "lbp: write out, for floats":
             assert report.float64 > 50, report
