@@ -27,15 +27,24 @@ def as_cupy(array: Array) -> Array:
         return array if isinstance(array, cupy.ndarray) else cupy.from_dlpack(array)
 
 
+def _foreign_devices(given: object) -> set[int]:
+    if isinstance(given, list | tuple):
+        return set().union(*(_foreign_devices(item) for item in given if not isinstance(item, int | float)))
+    foreign = on_gpu(given) and not isinstance(given, device.load_cupy().ndarray)
+    return {given.__dlpack_device__()[1]} if foreign else set()  # type: ignore[attr-defined]
+
+
 @contextmanager
 def finishing_with(*arrays: object) -> Iterator[None]:
-    """Waits at the end for the work on GPU arrays of other libraries, whose streams DLPack does not show."""
+    """Waits at the end for the work on GPU arrays of other libraries, whose streams DLPack does not show.
+
+    Their owner may then change or free them at once.
+    """
     try:
         yield
     finally:
-        for array in filter(on_gpu, arrays):
-            if not isinstance(array, (cupy := device.load_cupy()).ndarray):
-                cupy.cuda.get_current_stream(array.__dlpack_device__()[1]).synchronize()  # type: ignore[attr-defined]
+        for number in _foreign_devices(arrays):
+            device.load_cupy().cuda.get_current_stream(number).synchronize()
 
 
 def to_host(array: object) -> Array:

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score, roc_auc_score
 
 from gputex.backends.choosing import home_of, resolve
-from gputex.backends.memory import to_host
+from gputex.backends.memory import finishing_with, to_host
 from gputex.capsule.batches import ColourFrames
 from gputex.capsule.labels import Boxes, Lesions, check_boxes, lesion_frames, sought_frames
 from gputex.capsule.paper_recipe import PaperRecipe
@@ -183,7 +183,7 @@ class LesionClassifier(Saveable, ClassifierMixin, BaseEstimator, kind="lesion_cl
         backend, home = resolve(self.backend, parts.items[0]), home_of(parts.items[0])
         self.classifier_.backend = backend.name
         score = partial(function, self.classifier_)
-        with backend.near(parts.items[0]):
+        with finishing_with(frames), backend.near(parts.items[0]):
             results = parts.map_planes(lambda planes, _: home.asarray(score(planes, backend)), backend)
             if len({result.shape[1:] for result in results}) > 1:
                 raise InputError("these frames differ in size; ask for the heat maps of one size at a time")

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
 from gputex.backends.choosing import resolve
-from gputex.backends.memory import on_gpu, to_host
+from gputex.backends.memory import finishing_with, on_gpu, to_host
 from gputex.classify.evaluation.scores import evaluate
 from gputex.classify.frozen import freeze
 from gputex.classify.inputs import (
@@ -111,7 +111,7 @@ class FrameClassifier(TextureClassifier, kind="frame_classifier"):
         answers = np.concatenate([self._ask(method, table) for table in self._tables(parts)])
         if not on_gpu(parts.items[0]) or answers.dtype.kind not in "biuf":
             return answers
-        with resolve("cuda").near(parts.items[0]):
+        with finishing_with(frames, mask), resolve("cuda").near(parts.items[0]):
             return move(answers, resolve("cuda"))
 
     def _tables(self, parts: Parts) -> Iterator[np.ndarray]:

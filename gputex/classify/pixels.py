@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.metaestimators import available_if
 
 from gputex.backends.choosing import home_of, resolve
-from gputex.backends.memory import to_host
+from gputex.backends.memory import finishing_with, to_host
 from gputex.classify import priors
 from gputex.classify.evaluation.outcomes import Outcomes, consecutive_blocks
 from gputex.classify.evaluation.scores import Evaluation, summarise
@@ -274,7 +274,9 @@ class PixelClassifier(TextureClassifier, kind="pixel_classifier"):
         parts = self._parts(frames, mask)
         pairs = zip(self._stacks(parts), parts.each(where, "where"), strict=True)
         stacks = (stack.with_layers(where=own) for stack, own in pairs)
-        return parts.like_input([self._paint(method, rows) for rows in self._rows(stacks, parts, extra)])
+        with finishing_with(frames, where, mask, extra):
+            maps = [self._paint(method, rows) for rows in self._rows(stacks, parts, extra)]
+        return parts.like_input(maps)
 
     def _rows(self, stacks: Iterable[Stack], parts: Parts, extra: Layer) -> Iterator[PixelRows]:
         for stack, own_extra in zip(stacks, parts.each(extra, "extra", own_axes=1), strict=True):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gputex.backends.choosing import home_of
-from gputex.backends.memory import is_dask
+from gputex.backends.memory import finishing_with, is_dask
 from gputex.core.types import ChannelAxis, ImageLike, Integers, ProgressCallback, ValueRange, Windows
 from gputex.engine.call import Call
 from gputex.engine.cluster import Scheduler, open_runner
@@ -98,9 +98,9 @@ def measure(
         filters=filters,
         backend=backend,
     )
-    return measure_stack(
-        call, call.stack(frames, mask=mask, labels=labels), progress, scheduler, diagnostics=diagnostics
-    )
+    with finishing_with(frames, mask, labels):
+        stack = call.stack(frames, mask=mask, labels=labels)
+        return measure_stack(call, stack, progress, scheduler, diagnostics=diagnostics)
 
 
 def measure_stack(

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gputex.backends.choosing import home_of, resolve
-from gputex.backends.memory import to_host
+from gputex.backends.memory import finishing_with, to_host
 from gputex.core.errors import InputError
 from gputex.core.settings import Groups
 from gputex.core.types import Array, ChannelAxis, ImageLike, Integers, ValueRange
@@ -105,7 +105,7 @@ def matrices(
     else:
         job.quantiser = call.rule.quantiser(lambda: [stack])
 
-    with job.backend.near(stack.array):
+    with finishing_with(frames, mask, labels), job.backend.near(stack.array):
         if points is None:
             counts = _count(job, chosen, groups, vetted=False)
         else:

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from gputex.backends.choosing import home_of, resolve
-from gputex.backends.memory import to_host
+from gputex.backends.memory import finishing_with, to_host
 from gputex.classify.models.base import check_count, check_positive
 from gputex.classify.models.batches import move
 from gputex.classify.models.checks import Seed, check_fitted, sklearn_checks
@@ -127,11 +127,15 @@ class BorderFinder(Saveable, BaseEstimator, kind="border_finder"):
         results = []
         for pullback, given, contours in self._each(frames, known, catheter):
             home = home_of(pullback.array)
-            maps = home.allocate(pullback.shape, np.uint8, "pass fewer frames, or use gputex.ivus.analyse")
-            for frame in range(len(pullback)):
-                own = contours.points.get(frame)
-                borders = contour_borders(own, pullback.shape[1:]) if own else given.section(frame).borders
-                maps[frame] = move(borders.segmentation(), home)
+            with finishing_with(frames, known), home.near(pullback.array):
+                advice = "pass fewer frames, or use gputex.ivus.analyse"
+                maps = home.allocate(pullback.shape, np.uint8, advice)
+                for frame in range(len(pullback)):
+                    own = contours.points.get(frame)
+                    borders = (
+                        contour_borders(own, pullback.shape[1:]) if own else given.section(frame).borders
+                    )
+                    maps[frame] = move(borders.segmentation(), home)
             results.append(maps[0] if pullback.single else maps)
         return results if is_list(frames) else results[0]
 

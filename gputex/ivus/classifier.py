@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from gputex.backends.choosing import home_of, resolve
-from gputex.backends.memory import to_host
+from gputex.backends.memory import finishing_with, to_host
 from gputex.classify.models.base import check_count, check_positive
 from gputex.classify.models.batches import move
 from gputex.classify.models.checks import ClassWeight, Seed, check_fitted
@@ -146,7 +146,8 @@ class PlaqueClassifier(Saveable, BaseEstimator, kind="plaque_classifier"):
         """
         check_fitted(self)
         pairs = each_pullback(frames, self.value_range, where=where)
-        results = [self._predict_pullback(pullback, plaque, catheter) for pullback, plaque in pairs]
+        with finishing_with(frames, where):
+            results = [self._predict_pullback(pullback, plaque, catheter) for pullback, plaque in pairs]
         return results if is_list(frames) else results[0]
 
     def _predict_pullback(

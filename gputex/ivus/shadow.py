@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputex.backends.choosing import home_of, resolve
+from gputex.backends.memory import finishing_with
 from gputex.classify.models.batches import move
 from gputex.core.types import Array, ArrayModule, ImageLike, ValueRange
 from gputex.ivus.catheter import CatheterLike
@@ -46,7 +47,7 @@ def find_shadow(
     pullback = Pullback(frames, value_range)
     labels_of = pullback.layer("labels", labels)
     engine, home = resolve(backend, pullback.array), home_of(pullback.array)
-    with engine.near(pullback.array):
+    with finishing_with(frames, labels), engine.near(pullback.array):
         grid = grid_of(pullback, catheter, engine.name)
         mask, degrees = home.xp.empty(pullback.shape, bool), home.xp.empty(len(pullback), np.int64)
         for batch in pullback.batches(engine):

@@ -20,7 +20,7 @@ from sklearn.utils.validation import validate_data
 
 from gputex.backends.base import Backend
 from gputex.backends.choosing import home_of, resolve
-from gputex.backends.memory import on_gpu, to_host
+from gputex.backends.memory import finishing_with, on_gpu, to_host
 from gputex.classify.models.batches import move, spans
 from gputex.classify.models.checks import ClassWeight, Seed, check_fitted, sklearn_checks
 from gputex.classify.models.model_file import Saveable
@@ -192,7 +192,7 @@ class TableClassifier(Saveable, ClassifierMixin, BaseEstimator):
         check_fitted(self)
         backend, home = resolve(self.backend, X), home_of(X)
         xp = backend.xp
-        with backend.near(X):
+        with finishing_with(X), backend.near(X):
             table = self._checked_table(X)
             scorer = self._prepared_scorer(backend)
             projection = None if self.projection_ is None else backend.asarray(self.projection_)

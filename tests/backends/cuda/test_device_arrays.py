@@ -72,6 +72,7 @@ class Foreign:
 
     def __init__(self, array):
         self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+        self.shape = array.shape
 
 
 @pytest.mark.parametrize("foreign", ["frames", "out", None])
@@ -86,6 +87,34 @@ def test_work_on_another_librarys_array_is_over_when_the_call_returns(
     gputex.extract(features="stats_mean", **arrays)
     expected = gputex.extract(FRAMES, "stats_mean", backend="numpy").array
     assert any(np.allclose(seen, expected) for seen in waited_for) == bool(foreign)
+
+
+def calls():
+    """By name, what takes frames or a table, and such an array."""
+    labels, rows = (FRAMES > 100) + 1, FRAMES.reshape(-1, 2).astype(float)
+    pixels, frames = gputex.PixelClassifier("stats_mean"), gputex.FrameClassifier("stats_mean")
+    return {
+        "measure": (lambda given: gputex.measure(given, "stats_mean"), FRAMES),
+        "matrices": (gputex.matrices, FRAMES),
+        "pixels": (lambda given: pixels.fit(FRAMES, labels).predict([given]), FRAMES),
+        "frames": (
+            lambda given: frames.fit(np.tile(FRAMES, (2, 1, 1)), [0, 1, 1] * 2).predict(given),
+            FRAMES,
+        ),
+        "table": (lambda given: gputex.SVM().fit(rows, rows[:, 0] > 100).predict(given), rows),
+    }
+
+
+@pytest.mark.parametrize("name", ["measure", "matrices", "pixels", "frames", "table"])
+def test_other_calls_wait_for_another_librarys_array_too(emulated_card, cupy, monkeypatch, name):
+    (call, array), waits = calls()[name], []
+    monkeypatch.setattr(cupy.cuda.Stream, "synchronize", lambda _: waits.append(1))
+    counts = []
+    for wrap in (cupy.asarray, cupy.asarray, Foreign):  # the first call also waits for its tables
+        waits.clear()
+        call(wrap(cupy.asarray(array)))
+        counts.append(len(waits))
+    assert counts[2] > counts[1]
 
 
 def test_without_a_gpu_cuda_names_the_cause(monkeypatch):
