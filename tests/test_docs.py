@@ -25,7 +25,7 @@ def _files():
     write_dicom(FRAMES.repeat(7, axis=0), Path("pullback.dcm"))
     for name, volume in (("scan", FRAMES.astype(np.int16)), ("tumour", LABELS.astype(np.uint8) % 2)):
         nibabel.save(nibabel.Nifti1Image(volume.T, np.eye(4)), f"{name}.nii.gz")
-    return {"paths": ["scan.nii.gz"], "masks": ["tumour.nii.gz"]}
+    return {}
 
 
 def _pyradiomics():
@@ -40,11 +40,9 @@ def _classifiers():
     paths, kinds = [f"{number}.png" for number in range(8)], ["brick", "grass"] * 4
     for number, path in enumerate(paths):
         Image.fromarray(np.roll(FRAMES[0], number, 0) // (1 + number % 2)).save(path)
-    rows, classes = np.random.default_rng(0).normal(size=(60, 3)), np.arange(60) % 2
     pixels = {"frames": FRAMES, "label_maps": LABELS, "patients": [0, 1], "region": LABELS > 0}
-    whole = {"paths": paths, "kinds": kinds, "sites": np.arange(8) // 2, "new_frames": FRAMES}
-    tables = {"table": rows, "new": rows[:2], "truth": classes[:2], "videos": np.arange(60) // 10}
-    return pixels | whole | tables | {"labels": classes}
+    whole = {"paths": paths, "kinds": kinds, "sites": np.arange(8) // 2}
+    return pixels | whole | {"new_frames": FRAMES, "new_label_maps": LABELS}
 
 
 def _capsule():
@@ -72,6 +70,8 @@ GIVEN = {
     "docs/migrating.md": _pyradiomics,
     "docs/region-features.md": _files,
     "docs/preprocessing.md": dict,
+    "docs/saving.md": _files,
+    "docs/table-classifiers.md": dict,
 }
 
 
@@ -114,7 +114,20 @@ def test_docstring_examples(module, tmp_path, monkeypatch):
     assert not failed
 
 
-@pytest.mark.parametrize("page", PAGES)
+def _anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [*PAGES, "CHANGELOG.md"])
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", (ROOT / page).read_text(encoding="utf-8"))
-    assert [target for target in targets if not (ROOT / page).parent.joinpath(target).exists()] == []
+    page = ROOT / page
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists()
+        assert not anchor or anchor in _anchors(target), f"{name}#{anchor}"
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    assert [page for page in PAGES[1:] if f"]({page})" not in readme] == []
