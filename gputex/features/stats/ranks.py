@@ -59,17 +59,19 @@ def ranking_pass(formulas: Mapping[str, Formula], settings: Settings, planes: Pl
         return True, [formula(_Ranked(read)) for formula in formulas.values()]  # a wanted pixel is valid
 
     @cache
-    def typed(held: type, summed: type) -> Pass:
+    def typed(held: type, whole: bool) -> Pass:
+        """`whole` values are integers of up to 16 bits."""
+        summed = real_type(pixels) if whole else np.float64
         room = {"value": Histogram(pixels, 0, held)}
         value = load("singles" if held is np.float32 else "values", held)
         counting = Counting.recounting("ranks", settings, _WORDS, room, tables, evaluate, own_planes, summed)
-        counting = replace(counting, texel_type=held, constants={"comparisons": len(tables["network"])})
+        constants = {"comparisons": len(tables["network"]), "whole": int(whole)}
+        counting = replace(counting, texel_type=held, constants=constants)
         texel: Number = np.where(is_number(value), value, np.inf)  # invalid pixels sort last
         return sliding_pass(counting, Program.storing([("texels", 0, texel)]))
 
     def run(tile: Tile, out: Array) -> None:
         held = np.float32 if np.can_cast(tile.dtype, np.float32) else np.float64
-        whole = held is np.float32 and tile.dtype.kind != "f"
-        typed(held, real_type(pixels) if whole else np.float64).run(tile, out)
+        typed(held, held is np.float32 and tile.dtype.kind != "f").run(tile, out)
 
-    return replace(typed(np.float64, np.float64), run=run)
+    return replace(typed(np.float64, False), run=run)
