@@ -57,6 +57,7 @@ def ivus(backend: str = "numpy") -> Iterator[Row]:
     pullback, plaque = (
         np.tile(each, (_REPEATS[backend], 1, 1)) for each in (frames, (labels > 0) & (labels != MEDIA))
     )
+    plaque = gputex.ivus.read_plaque(plaque, pullback, mask_holds="plaque")
     cores = 2 if backend == "numpy" else host_threads()
     with tempfile.TemporaryDirectory() as folder, threads(cores):
         grey, vh = Path(folder, "grey.png"), Path(folder, "vh.png")

@@ -120,6 +120,9 @@ class Scale(Reading):
         float | None,
         typer.Option("--frame-rate", "--fps", metavar="N", help="For --speed.  [default: from the file]"),
     ] = None
+    mask_holds: Annotated[
+        str | None, shown("wall|plaque", "Whether a mask includes the media.  [default: by its shape]")
+    ] = None
 
     def analyse(self, model: "Model", model_file: File, frames: File, plaque: File, folder: Path) -> None:
         from gputex.io.protection import protect_inputs
@@ -131,11 +134,15 @@ class Scale(Reading):
         gap, speed = self._gap_or_speed(pullback is not None and pullback.times is not None)
         value_range = self.value_range or (model.value_range if model else None)
         digest = hashlib.sha256(model_file.expanduser().read_bytes()).hexdigest()[:12] if model_file else ""
+        outline: Any = plaque
+        if plaque and self.mask_holds:
+            under = gputex.read(plaque, grey=True) if pullback is None else pullback
+            outline = gputex.ivus.read_plaque(plaque, under, mask_holds=self.mask_holds.lower())
         with common.progress_bar("Analysing", self.quiet) as progress:
             table = gputex.ivus.analyse(
                 model,
                 pullback,
-                plaque,
+                outline,
                 folder,
                 spacing=(gap, self.pixel_size, self.pixel_size),
                 speed=speed,

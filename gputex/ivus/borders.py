@@ -148,7 +148,7 @@ class BorderFinder(Saveable, BaseEstimator, kind="border_finder"):
             with backend.near(pullback.array):
                 contours, caution = self.trace(pullback, grid_of(pullback, catheter, backend.name), given)
             if caution:
-                warnings.warn(caution, stacklevel=3)
+                warnings.warn(pullback.prefix + caution, stacklevel=3)
             results.append((pullback, given, contours))
         return results
 

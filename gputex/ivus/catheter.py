@@ -63,8 +63,8 @@ def find_catheter(
             found = found._replace(radius=disc.radius)
         elif centre is None:
             warnings.warn(
-                "no catheter's disc was found, so the frame's centre is used; if it lies elsewhere, "
-                "give its centre and its dead zone's radius",
+                f"{pullback.prefix}no catheter's disc was found, so the frame's centre is used; if it lies "
+                "elsewhere, give its centre and its dead zone's radius",
                 stacklevel=2,
             )
     return checked(found if radius is None else found._replace(radius=radius), pullback.shape)

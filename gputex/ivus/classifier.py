@@ -158,9 +158,9 @@ class PlaqueClassifier(Saveable, BaseEstimator, kind="plaque_classifier"):
         with backend.near(pullback.array):
             grid = grid_of(pullback, catheter, backend.name)
             size = pullback.spacing[2] or plaque.spacing[2]
-            label, cautions = self.labeller(pullback, grid, plaque.is_whole_wall, size)
+            label, cautions = self.labeller(pullback, grid, plaque, size)
             for caution in cautions:
-                warnings.warn(caution, stacklevel=4)
+                warnings.warn(pullback.prefix + caution, stacklevel=4)
             labels = home.allocate(pullback.shape, np.uint8, "pass fewer frames, or use gputex.ivus.analyse")
 
             def work(batch: slice) -> Array:
@@ -172,9 +172,23 @@ class PlaqueClassifier(Saveable, BaseEstimator, kind="plaque_classifier"):
         return labels[0] if pullback.single else labels
 
     def labeller(
-        self, pullback: Pullback, grid: PolarGrid, whole_wall: bool, pixel_size: float | None
+        self,
+        pullback: Pullback,
+        grid: PolarGrid,
+        plaque: Plaque | None,
+        pixel_size: float | None,
+        finds: bool = False,
     ) -> tuple[Labeller, list[str]]:
-        """`predict` for a batch of this pullback's uint8 frames, in the grid's memory; and its warnings."""
+        """`predict` for a batch of this pullback's uint8 frames, in the grid's memory; and its warnings.
+
+        `finds` says that some frames have found borders in place of `plaque`.
+        """
+        if self.media_ and plaque and plaque.is_unclear:
+            raise InputError(
+                "the mask is a ring with wide gaps, so it may be the whole wall, media included, or the "
+                f"plaque alone; pass {option('mask_holds', 'wall')} or {option('mask_holds', 'plaque')} "
+                "(in Python, to read_plaque)"
+            )
         xp, recipe, cautions = grid.xp, recipe_named(self.recipe), []
         look = None if self.looks_ is None else look_of(pullback, grid.catheter)
         if look is not None and (unlike := difference(look, self.looks_)):
@@ -186,7 +200,7 @@ class PlaqueClassifier(Saveable, BaseEstimator, kind="plaque_classifier"):
                 f"the model learnt from pixels of {self.pixel_size_:.3g} mm, and these are {pixel_size:.3g} "
                 "mm; its features are in pixels, so train on frames of this scale"
             )
-        if whole_wall and not self.media_:
+        if not self.media_ and (finds or (plaque and plaque.is_whole_wall)):
             cautions.append(
                 "the outline runs from the lumen to the vessel's border, and the model never saw media, so "
                 "any media is counted as plaque; train it on VH pictures, or on labels with 4 for the media"
@@ -223,7 +237,7 @@ class PlaqueClassifier(Saveable, BaseEstimator, kind="plaque_classifier"):
             return None
         if section.labels is not None:
             return section.labels == MEDIA
-        return section.borders and media_of(section.borders, self.media_) & to_host(section.plaque)
+        return None if (rim := section.rim) is None else media_of(rim, self.media_) & to_host(section.plaque)
 
     def _without_media(self, lesson: Lesson) -> Lesson:
         """The lesson's plaque alone, as `predict` will see it."""

@@ -137,8 +137,10 @@ def _add_frame(element: ElementTree.Element, points: dict[int, dict[str, np.ndar
         points[frame][kind] = np.array(pairs, float)
 
 
-def whole_frames(contours: Contours, shape: tuple[int, ...]) -> dict[int, dict[str, np.ndarray]]:
-    """The frames that have both contours, checked against a pullback of `shape`."""
+def whole_frames(
+    contours: Contours, shape: tuple[int, ...], prefix: str = ""
+) -> dict[int, dict[str, np.ndarray]]:
+    """The frames with both contours, checked against a pullback of `shape`. Warnings get `prefix`."""
     if contours.frame_shape not in (None, shape[1:]):
         raise InputError(f"the contours are for frames of {contours.frame_shape}, and these are {shape[1:]}")
     count = contours.frame_count or shape[0]
@@ -151,17 +153,17 @@ def whole_frames(contours: Contours, shape: tuple[int, ...]) -> dict[int, dict[s
     for frame, own in whole.items():
         _check_contours(frame, own, shape)
     if count > shape[0] > max(whole) + 1:  # contours that end with the frames were cut with them
-        warnings.warn(f"{mismatch}, which are taken to be its first", stacklevel=4)
+        warnings.warn(f"{prefix}{mismatch}, which are taken to be its first", stacklevel=4)
     if partial := sorted(contours.points.keys() - whole.keys()):
         warnings.warn(
-            f"{len(partial)} frames lack the lumen or the vessel contour, and count as not outlined; "
+            f"{prefix}{len(partial)} frames lack the lumen or the vessel contour, and count as not outlined; "
             f"the first is frame {partial[0]}",
             stacklevel=4,
         )
     if cut := sorted(frame for frame, own in whole.items() if _leaves_frame(own[VESSEL], shape, _ROUNDING)):
         warnings.warn(
-            f"the vessel leaves the picture in {len(cut)} frames, whose areas count only what is in view; "
-            f"the first is frame {cut[0]}",
+            f"{prefix}the vessel leaves the picture in {len(cut)} frames, whose areas count only what is in "
+            f"view; the first is frame {cut[0]}",
             stacklevel=4,
         )
     return whole

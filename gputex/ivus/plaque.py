@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from statistics import median_high
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,18 +12,28 @@ import numpy as np
 from gputex import io
 from gputex.backends.memory import to_host
 from gputex.classify.inputs import is_path
-from gputex.core.errors import InputError
+from gputex.core.errors import InputError, option
+from gputex.core.settings import one_of
 from gputex.core.types import Array, ImageLike, Sliceable
 from gputex.io.colour import is_grey
 from gputex.io.source import Spacing, blame, size_text
 from gputex.ivus.contours import LUMEN, VESSEL, Contours, fill, is_contour_file, read_contours, whole_frames
 from gputex.ivus.pullback import FramesLike, Pullback, as_pullback
 from gputex.ivus.tissues import FIBROUS, MEDIA, NAMES, as_told_apart, nearest_vh_colours
-from gputex.ivus.walls import Borders, borders_of, filled, is_filled_vessel, lumen_value
+from gputex.ivus.walls import (
+    Borders,
+    borders_of,
+    filled,
+    is_filled_vessel,
+    lumen_value,
+    open_degrees,
+    rim_of,
+)
 from gputex.pixels.stack import as_array
 
 _ANY_RANGE = (0, 1)  # where only the frames' shape and place matter
 _FRAMES_JUDGED = 5
+_NARROW_GAP = 30  # degrees, as behind a guide wire; plaque without its media often has a wider one
 
 
 class Section:
@@ -41,9 +52,10 @@ class Section:
         borders: Borders | Callable[[], Borders | None] | None = None,
         labels: np.ndarray | None = None,
         points: dict[str, np.ndarray] | None = None,
+        is_wall: bool = False,
     ) -> None:
         self.plaque, self.outlined, self.labels, self.points = plaque, outlined, labels, points
-        self._borders = borders
+        self._borders, self._is_wall = borders, is_wall
 
     @property
     def borders(self) -> Any:
@@ -51,6 +63,11 @@ class Section:
         if callable(self._borders):
             self._borders = self._borders()
         return self._borders
+
+    @property
+    def rim(self) -> Borders | None:
+        """The borders along which the media runs, even in a wall too open to be measured."""
+        return self.borders or (rim_of(to_host(self.plaque) != 0) if self._is_wall else None)
 
     @property
     def contours(self) -> dict[str, np.ndarray]:
@@ -63,6 +80,7 @@ class Plaque:
     Attributes:
         has_borders: Whether its outlines show the lumen and the vessel.
         has_labels: Whether it comes from tissue labels, which say where the media is.
+        is_unclear: Whether it is a mask that could as well include the media as not.
     """
 
     def __init__(
@@ -73,9 +91,10 @@ class Plaque:
         has_borders: bool = False,
         has_labels: bool = False,
         positions: np.ndarray | None = None,
+        is_unclear: bool = False,
     ) -> None:
         self.shape, self.section, self.spacing, self.positions = shape, section, spacing, positions
-        self.has_borders, self.has_labels = has_borders, has_labels
+        self.has_borders, self.has_labels, self.is_unclear = has_borders, has_labels, is_unclear
 
     @property
     def is_whole_wall(self) -> bool:
@@ -98,12 +117,14 @@ class Plaque:
 PlaqueLike: TypeAlias = Plaque | Contours | ImageLike
 
 
-def read_plaque(source: PlaqueLike, frames: FramesLike) -> Plaque:
+def read_plaque(source: PlaqueLike, frames: FramesLike, *, mask_holds: str | None = None) -> Plaque:
     """Reads where the plaque is. A frame that lacks a contour, or whose picture is empty, is not outlined.
 
     Args:
         source: `Contours`, VH pictures, label maps, maps of 1 for lumen and 2 for wall, or a mask; or a path.
         frames: The (frames, rows, columns) that it lies on.
+        mask_holds: Whether a mask is the whole "wall", with its media, or the "plaque" alone. By default
+            it is a wall if it surrounds a lumen in most frames, but for gaps of 30°.
 
     Returns:
         A boolean (frames, rows, columns) array, worked out when it is sliced.
@@ -114,17 +135,19 @@ def read_plaque(source: PlaqueLike, frames: FramesLike) -> Plaque:
         (2, 64, 64)
     """
     pullback = as_pullback(frames, _ANY_RANGE)
+    if mask_holds is not None:
+        one_of(mask_holds, option("mask_holds"), ("wall", "plaque"))
     if isinstance(source, Plaque):
         if source.shape != pullback.shape:
             raise InputError(f"the plaque was read for frames of {source.shape}, not {pullback.shape}")
         return source
     if isinstance(source, Contours):
-        return _between_contours(source, pullback.shape)
+        return _between_contours(source, pullback.shape, pullback.prefix)
     if isinstance(source, str | Path) and is_contour_file(source):
         contours = read_contours(source)
         with blame(Path(source)):
-            return _between_contours(contours, pullback.shape)
-    return _from_maps(_open_maps(source, pullback), pullback)
+            return _between_contours(contours, pullback.shape, f"{source}: ")
+    return _from_maps(_open_maps(source, pullback), pullback, mask_holds)
 
 
 def read_labels(
@@ -169,8 +192,8 @@ def contour_borders(points: dict[str, np.ndarray], shape: tuple[int, ...]) -> Bo
     return Borders(fill(points[LUMEN], shape) & vessel, vessel)
 
 
-def _between_contours(contours: Contours, shape: tuple[int, ...]) -> Plaque:
-    whole = whole_frames(contours, shape)
+def _between_contours(contours: Contours, shape: tuple[int, ...], prefix: str) -> Plaque:
+    whole = whole_frames(contours, shape, prefix)
 
     def section(frame: int) -> Section:
         return contour_section(whole.get(frame), shape[1:])
@@ -185,7 +208,7 @@ def contour_section(points: dict[str, np.ndarray] | None, shape: tuple[int, ...]
     return Section(borders.vessel & ~borders.lumen, True, borders, points=points)
 
 
-def _from_maps(maps: Sliceable, pullback: Pullback) -> Plaque:
+def _from_maps(maps: Sliceable, pullback: Pullback, mask_holds: str | None) -> Plaque:
     """What the maps are is judged once, from a few that are not empty, so that all are read alike."""
     in_colour = len(maps.shape) == 4
     layer = None if in_colour else pullback.layer("the plaque", maps)
@@ -199,9 +222,18 @@ def _from_maps(maps: Sliceable, pullback: Pullback) -> Plaque:
     lumen = _lumen_value(judged)
     values = {value for own in judged for value in np.unique(own).tolist()} - {0}
     labelled = lumen is None and (in_colour or (len(values) > 1 and values <= NAMES.keys()))
-    closed = 2 * sum(borders_of(own != 0) is not None for own in judged) > len(judged)
-    is_mask = lumen is None and not labelled and not closed
-    if is_mask and 2 * sum(is_filled_vessel(own != 0) for own in judged) > len(judged):
+    is_mask = lumen is None and not labelled
+    gaps = [open_degrees(own != 0) for own in judged if lumen is None] or [360]
+    gap = median_high(gaps)
+    # Plaque without its media nearly closes in some frames, and is a crescent in others.
+    like_a_wall = gap == 0 or (gap <= _NARROW_GAP and max(gaps) < 360)
+    if is_mask:
+        closed = mask_holds == "wall" if mask_holds else like_a_wall
+    elif MEDIA in values:
+        closed = gap < 360
+    else:
+        closed = 2 * sum(borders_of(own != 0) is not None for own in judged) > len(judged)
+    if is_mask and gap == 360 and 2 * sum(is_filled_vessel(own != 0) for own in judged) > len(judged):
         raise InputError(
             "the mask is a filled disc over the catheter, so the lumen would count as plaque; take the lumen "
             "out of it, or give 1 for lumen and 2 for wall"
@@ -217,11 +249,17 @@ def _from_maps(maps: Sliceable, pullback: Pullback) -> Plaque:
             return Section(wall & outlined, outlined, borders if outlined else None)
         find = (lambda: borders_of(to_host(own != 0), bridge=True)) if closed else None
         if not labelled:
-            return Section(own != 0, bool(own.any()), find)
+            return Section(own != 0, bool(own.any()), find, is_wall=closed)
         labels = _checked(to_host(own))
         return Section((labels > 0) & (labels != MEDIA), bool(labels.any()), find, labels)
 
-    return Plaque(pullback.shape, section, has_borders=closed or lumen is not None, has_labels=labelled)
+    return Plaque(
+        pullback.shape,
+        section,
+        has_borders=closed or lumen is not None,
+        has_labels=labelled,
+        is_unclear=is_mask and not mask_holds and not like_a_wall and gap < 360,
+    )
 
 
 def _judged(picture: Callable[[int], Array], pullback: Pullback) -> list[np.ndarray]:

@@ -90,6 +90,11 @@ class Pullback:
         low, high = self.value_range
         return xp.rint(((values.astype(float) - low) * (255 / (high - low))).clip(0, 255)).astype(np.uint8)
 
+    @property
+    def prefix(self) -> str:
+        """What a warning about it starts with: its file, if it has one."""
+        return "".join(f"{file}: " for file in self.stack.files[:1])
+
     def layer(self, name: str, maps: ImageLike) -> Callable[[slice], Array]:
         """What reads any frames of a mask or of label maps. One map serves every frame."""
         stack = self.stack.with_layers(**{name: maps})

@@ -97,8 +97,9 @@ class Survey:
             found = self._find_borders(progress and (lambda done, _: progress(done / 3, count)))
             label = None
             if self.classifier:
-                whole_wall = bool(found.points or (self.given and self.given.is_whole_wall))
-                label, cautions = self.classifier.labeller(pullback, self.grid, whole_wall, self.spacing[2])
+                label, cautions = self.classifier.labeller(
+                    pullback, self.grid, self.given, self.spacing[2], bool(found.points)
+                )
                 self.cautions += cautions
             for caution in self.cautions:
                 warnings.warn(caution, stacklevel=4)

@@ -13,6 +13,7 @@ from gputex.ivus.tissues import FIBROUS, MEDIA
 
 _LEAST_LUMEN = 0.03  # of the vessel; smaller holes are flaws in a mask
 _SECTORS, _LEAST_WALLED = 36, 27  # around a lumen, that a wall with gaps must still reach
+_BESIDE_GAP = 10  # degrees, since the ends of a wall need not lie along a ray
 _LEAST_OVERLAP = 0.6  # of a label with the lumen, which may leave the catheter out
 _FULL_OVERLAP = 0.95  # or a ring of one tissue inside the media would pass for a lumen
 _LEAST_SOLIDITY = 0.9  # a vessel fills its convex hull; plaque with a pool in it does not
@@ -78,26 +79,68 @@ class Fan:
 
 
 def borders_of(wall: np.ndarray, bridge: bool = False) -> Borders | None:
-    """The borders of a wall that closes around a lumen. With `bridge`, gaps in it are closed straight."""
+    """The borders of a wall that closes around a lumen. With `bridge`, gaps in it are closed."""
     if (box := bounding_box(wall)) is None:
         return None
     crop = np.pad(wall[box], 1)
     vessel = ndimage.label(~crop)[0] != 1
     lumen = largest_part(vessel & ~crop)
     if lumen.sum() < _LEAST_LUMEN * vessel.sum():
-        points = np.argwhere(crop)[:, ::-1]
-        if not bridge or np.linalg.matrix_rank(points - points[0]) < 2:
+        if not bridge or (straight := _closed(crop)) is None:
             return None
-        lumen = largest_part(fill(points[spatial.ConvexHull(points).vertices], crop.shape) & ~crop)
-        vessel = ndimage.label(~(crop | lumen))[0] != 1
+        lumen, vessel = straight
         if lumen.sum() < _LEAST_LUMEN * vessel.sum():
             return None
         down, right = (np.argwhere(crop) - np.argwhere(lumen).mean(axis=0)).T
         if len(np.unique(np.arctan2(down, right) // (2 * math.pi / _SECTORS))) < _LEAST_WALLED:
             return None
+        lumen = _less_gaps(straight, crop)
     found = Borders(np.zeros_like(wall), np.zeros_like(wall))
     found.lumen[box], found.vessel[box] = lumen[1:-1, 1:-1], vessel[1:-1, 1:-1]
     return found
+
+
+def rim_of(wall: np.ndarray) -> Borders | None:
+    """Borders for the media of a wall that is too open to be measured: right only where there is wall."""
+    return _closed(wall, bulge=0.5)
+
+
+def _closed(wall: np.ndarray, bulge: float = 0.0) -> Borders | None:
+    """With a chord across each gap, which counts as lumen. The longest bulges by that share of itself."""
+    points = np.argwhere(wall)[:, ::-1]
+    if not len(points) or np.linalg.matrix_rank(points - points[0]) < 2:
+        return None
+    hull = points[spatial.ConvexHull(points).vertices].astype(float)
+    if bulge:
+        sides = np.roll(hull, -1, axis=0) - hull
+        x, y = sides[at := np.hypot(*sides.T).argmax()]
+        hull = np.insert(hull, at + 1, hull[at] + (x / 2 + bulge * y, y / 2 - bulge * x), axis=0)
+    lumen = largest_part(fill(hull, wall.shape) & ~wall)
+    return Borders(lumen, filled(wall | lumen))
+
+
+def _less_gaps(straight: Borders, wall: np.ndarray) -> np.ndarray:
+    """The lumen, whose border runs on across each gap from the wall on either side."""
+    lumen, vessel = straight
+    centre = np.unravel_index(ndimage.distance_transform_edt(lumen).argmax(), lumen.shape)
+    down, right = np.indices(lumen.shape) - np.reshape(centre, (2, 1, 1))
+    degrees = np.rint(np.degrees(np.arctan2(down, right))).astype(int) % 360
+    fan = Fan(np.array(centre), straight.box, 360)
+    is_open = fan.reach(wall) == 0
+    is_open[degrees[lumen & ndimage.binary_dilation(~vessel)]] = True  # a slit may lie between two rays
+    is_open = ndimage.maximum_filter1d(is_open, 2 * _BESIDE_GAP + 1, mode="wrap")
+    if is_open.all():
+        return lumen
+    walled = np.flatnonzero(~is_open)
+    reach = np.interp(np.arange(360), walled, fan.reach(lumen)[walled], period=360)
+    return largest_part(lumen & (~is_open[degrees] | (np.hypot(down, right) <= reach[degrees])))
+
+
+def open_degrees(wall: np.ndarray) -> int:
+    """How much of the way around its lumen the wall is missing; 360 if it has no lumen."""
+    if (borders := borders_of(wall, bridge=True)) is None:
+        return 360
+    return int(np.sum(Fan(borders.middle(), borders.box, 360).reach(wall) == 0))
 
 
 def largest_part(region: np.ndarray, diagonal: bool = False) -> np.ndarray:

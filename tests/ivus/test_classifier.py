@@ -259,7 +259,8 @@ def test_the_default_on_real_held_out_frames(data_dir):
     walls = read_labels(data_dir / "ivus_vh" / "vh.tif", frames, media=True)
     model = PlaqueClassifier().fit(frames[:12], walls[:12])
     frames, walls = frames[13:], walls[13:]
-    result = gputex.evaluate(walls % 4, model.predict(frames, walls % 4 > 0))
+    plaque = read_plaque(walls % 4 > 0, frames, mask_holds="plaque")
+    result = gputex.evaluate(walls % 4, model.predict(frames, plaque))
     assert result.accuracy.value >= 0.77
     assert result.kappa.value >= 0.62
     totals = [
@@ -270,3 +271,38 @@ def test_the_default_on_real_held_out_frames(data_dir):
     ]
     np.testing.assert_allclose(totals[0], np.bincount(walls.ravel())[1:], rtol=0.15)
     assert np.ptp([own[:3] / own[:3].sum() for own in totals], axis=0).max() < 0.02
+
+
+def less_a_wedge(maps, degrees):
+    down, right = np.indices(maps.shape[-2:]) - 63.5
+    return maps * (np.abs(np.degrees(np.arctan2(down, right))) >= np.reshape(degrees, (-1, 1, 1)) / 2)
+
+
+@pytest.mark.parametrize(
+    ("degrees", "holds"), [(4, None), (20, None), ([0, 0, 150, 0, 0, 0], None), (60, "wall"), (150, "wall")]
+)
+def test_a_wall_with_gaps_keeps_its_media(whole_model, walled, degrees, holds):
+    labels = less_a_wedge(walled.labels, degrees)
+    found = whole_model.predict(walled.frames, read_plaque(labels > 0, walled.frames, mask_holds=holds))
+    whole = less_a_wedge(whole_model.predict(walled.frames, walled.labels > 0), degrees)
+    assert np.array_equal(found > 0, labels > 0)
+    assert (((found == 4) != (whole == 4)).sum(axis=(1, 2)) < 0.05 * (whole == 4).sum(axis=(1, 2))).all()
+
+
+@pytest.mark.parametrize("degrees", [60, [10, 10, 150, 150, 10, 10]])
+def test_a_ring_with_wide_gaps_must_be_named_wall_or_plaque(whole_model, model, walled, degrees):
+    frames, ring = walled.frames, less_a_wedge(walled.labels % 4 > 0, degrees)
+    with pytest.raises(ValueError, match=r"wide gap.*mask_holds='wall' or mask_holds='plaque'"):
+        whole_model.predict(frames, ring)
+    for mask in (ring, walled.labels % 4 > 0):
+        found = whole_model.predict(frames, read_plaque(mask, frames, mask_holds="plaque"))
+        assert np.array_equal(found % 4 > 0, mask)
+    assert np.array_equal(model.predict(frames, ring) > 0, ring)  # to a model without media, they are alike
+
+
+@pytest.mark.parametrize(("degrees", "as_mask"), [(3, True), (25, True), (25, False), (60, False)])
+def test_the_lumen_does_not_leak_into_a_gap(walled, degrees, as_mask):
+    labels = less_a_wedge(walled.labels, degrees)
+    found, whole = gputex.ivus.measure(labels > 0 if as_mask else labels), gputex.ivus.measure(walled.labels)
+    for column in ("lumen_px", "vessel_px"):
+        np.testing.assert_allclose(found[column], whole[column], rtol=0.04)

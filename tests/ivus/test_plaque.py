@@ -7,7 +7,7 @@ from matplotlib.path import Path as Polygon
 from PIL import Image
 
 import gputex
-from gputex.ivus import Contours, overlay, read_contours, read_labels, read_plaque
+from gputex.ivus import Contours, find_catheter, overlay, read_contours, read_labels, read_plaque
 from gputex.ivus.contours import fill
 from gputex.ivus.tissues import COLOURS
 
@@ -269,3 +269,12 @@ def test_real_contours_of_fewer_frames_than_the_file_claims(data_dir):
     assert plaque.spacing[1:] == (0.02, 0.02)
     assert [each.outlined for each in sections] == [True] * 13
     assert not any(each.plaque[250, 250] for each in sections)
+
+
+def test_warnings_name_the_pullbacks_file(tmp_path):
+    np.save(path := tmp_path / "p01.npy", np.random.default_rng(0).integers(0, 256, (3, 64, 64), np.uint8))
+    points = {0: {"lumen": circle(30, 30, 8), "vessel": circle(30, 30, 20)}}
+    with pytest.warns(UserWarning, match=r"p01\.npy: the contours are for a pullback of 9"):
+        read_plaque(Contours(points, frame_count=9), path)
+    with pytest.warns(UserWarning, match=r"p01\.npy: no catheter"):
+        find_catheter(path)
