@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 
 from threadpoolctl import ThreadpoolController
@@ -16,35 +17,55 @@ from gputex.backends.machine import host_threads
 _VALUES_A_TRAINING_THREAD = 1 << 21
 _FIRST_PROCESS = os.getpid()
 
-_blas_lock = threading.Lock()
-
 
 @cache
 def _pools(kind: str) -> ThreadpoolController:
     return ThreadpoolController().select(user_api=kind)
 
 
-def training_threads(values: int) -> AbstractContextManager:
-    """Limits scikit-learn's OpenMP threads, which stall without a spare core, and hang after a fork."""
+@contextmanager
+def training_threads(values: int) -> Iterator[None]:
+    """Limits scikit-learn's OpenMP and BLAS threads, which stall without a spare core, or after a fork."""
     allowed = [pool["num_threads"] for pool in _pools("openmp").info()]
     most = min(host_threads() - 1, values // _VALUES_A_TRAINING_THREAD, *allowed)
-    return _pools("openmp").limit(limits=max(1, most) if os.getpid() == _FIRST_PROCESS else 1)
+    most = max(1, most) if os.getpid() == _FIRST_PROCESS else 1
+    with _one_blas_thread(), _pools("openmp").limit(limits=most):
+        yield
+
+
+class _SharedLimit:
+    """One BLAS thread, from the first caller's entry to the last one's exit.
+
+    OpenBLAS has one limit for the whole process, which only the thread that set it can lift. So a thread of
+    its own does both, and whoever saves and restores the limit in between finds it the same.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._callers = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._callers:
+                self._keeper = ThreadPoolExecutor(1)
+                self._limit = self._keeper.submit(_pools("blas").limit, limits=1).result()
+            self._callers += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._callers -= 1
+            if not self._callers:
+                with self._keeper:
+                    self._keeper.submit(self._limit.restore_original_limits).result()
+
+
+_shared_limit = _SharedLimit()
 
 
 @contextmanager
 def _one_blas_thread() -> Iterator[None]:
-    """BLAS's own threads would spin between our small products.
-
-    The limit is the whole process's, and only the thread that set it can lift it, so one caller sets it.
-    """
-    if not _blas_lock.acquire(blocking=False):
+    """BLAS's own threads would spin between our small products. MKL has a limit for each calling thread."""
+    with _shared_limit, _pools("blas").limit(limits=1):
         yield
-        return
-    try:
-        with _pools("blas").limit(limits=1):
-            yield
-    finally:
-        _blas_lock.release()
 
 
 def map_threads(function: Callable, items: Iterable, threads: int) -> list:

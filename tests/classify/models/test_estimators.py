@@ -4,6 +4,8 @@ import gc
 import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from threading import Event
 
 import numpy as np
 import pandas as pd
@@ -16,7 +18,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import gputex
 from gputex.backends.memory import on_gpu, to_host
@@ -185,3 +187,43 @@ def test_a_model_that_has_predicted_can_be_collected(make):
 def test_what_scikit_learn_refuses_is_an_input_error(mistake):
     with pytest.raises(gputex.InputError):
         mistake()
+
+
+def blas_threads():
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+
+@pytest.fixture
+def two_blas_threads():
+    """Set by a thread that ends, since no other can change the limit while it lives."""
+    with ThreadPoolExecutor(1) as pool:
+        limit = pool.submit(threadpool_limits, 2, "blas").result()
+    yield
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(limit.restore_original_limits).result()
+
+
+def test_training_is_on_one_blas_thread_until_the_last_model_is_done(make, monkeypatch, two_blas_threads):
+    """The first to start is the first to end, and the other then restores what it found, as k-means does."""
+    first, second = make(), make()
+    entered, may_end = ({first: Event(), second: Event()} for _ in range(2))
+    seen, fit = [], type(first)._fit
+
+    def held(model, *arguments):
+        if model in entered:
+            with threadpool_limits(1) if model is second else nullcontext():
+                entered[model].set()
+                may_end[model].wait(60)
+            seen.append(blas_threads())
+        fit(model, *arguments)
+
+    monkeypatch.setattr(type(first), "_fit", held)
+    with ThreadPoolExecutor(2) as pool:
+        fits = {}
+        for model in entered:
+            fits[model] = pool.submit(model.fit, X, Y)
+            entered[model].wait(60)
+        for model in entered:
+            may_end[model].set()
+            fits[model].result()
+        assert (seen, blas_threads()) == ([{1}, {1}], {2})
