@@ -15,7 +15,7 @@ from gputex.backends.region_counts import RegionCounter, Zones
 from gputex.backends.segments import Segments, equal_neighbours
 from gputex.backends.spans import Spans
 from gputex.backends.tally import Tally
-from gputex.core.boxes import Region, extents_of
+from gputex.core.boxes import Region, extents_of, whole
 from gputex.core.caching import cached_property
 from gputex.core.errors import InputError
 from gputex.core.levels import level_of
@@ -36,7 +36,8 @@ Columns = dict[str, Array]  # a value for each row
 class Regions:
     """A region is a row of the table or, if `sliced`, one slice of a row, whose range its slices share.
 
-    The outline is the morphological mask. Its pixels that are `kept` are the intensity mask.
+    The outline holds the valid pixels, of which those that are `kept` are the intensity mask. The outline
+    `as_drawn` is the morphological mask.
     """
 
     batch: Batch
@@ -48,7 +49,7 @@ class Regions:
     sliced: bool = False
     patch: Patch | None = None  # the values, if they are at hand
     kept: Array | None = None
-    shown: bool = False  # whether `patch` takes the place of the stack's own values
+    unfiltered: Regions | None = None  # with the stack's own values, if `patch` takes their place
 
     @property
     def backend(self) -> Backend:
@@ -119,21 +120,35 @@ class Regions:
 
     @cached_property
     def _merged(self) -> Regions:
-        return replace(self, sliced=False, patch=self._patch)
+        return replace(
+            self, sliced=False, patch=self._patch, unfiltered=self.unfiltered and self.unfiltered.merged
+        )
 
     def showing(self, image: Array, box: Region) -> Regions:
         """The same regions with other values, from a (plane, y, x) image of `box`, and their own ranges."""
         quantiser = None if self.rule.value_range is None else self.quantiser
-        other = replace(
-            self, rows=self._row_outline, quantiser=quantiser, patch=Patch(image, None, box), shown=True
-        )
+        other = replace(self, rows=self._row_outline, quantiser=quantiser, patch=Patch(image, None, box))
         other._row_spans, other.spans, other._counter = self._row_spans, self.spans, self._counter
-        other._outline_counter = self._outline_counter
+        other.unfiltered = self.unfiltered or self
         return other
 
     def keeping(self, flags: Array) -> Regions:
         """Re-segmented, by a flag for each pixel of the outline."""
         return replace(self, patch=self._patch, kept=flags)
+
+    def as_drawn(self) -> Regions:
+        """With the outlines that the labels and the mask give, in which a missing value makes no hole."""
+        rows, valid = self.rows, self._row_outline
+        if valid.pixels.size == rows.pixels.size or not {"labels", "mask"} & set(self.stack.layers):
+            return self
+        batch, channel = self.batch, slice(self.channel, self.channel + 1)
+        is_drawn = rows.pixels.spread(valid.pixels.lengths > 0)
+        if (mask := batch.block(channel, batch.region).flags("mask")) is not None:
+            is_drawn &= rows.gather(mask, whole(batch.shape))
+        drawn, counted = rows.keeping(is_drawn), self._row_spans
+        patch = Patch(counted.paint(self.raw, drawn.box), None, drawn.box)
+        kept = drawn.gather(counted.paint(True, drawn.box), drawn.box)
+        return replace(self, rows=drawn, patch=patch, kept=kept)
 
     def grown(self, margin: Sequence[int]) -> Region:
         """The regions' box with a (z, y, x) margin, as far as the batch reaches."""
@@ -146,7 +161,9 @@ class Regions:
     def around(self, margin: Sequence[int]) -> Patch:
         """The values in and around the regions, whatever their labels."""
         return (
-            self._patch if self.shown else self.batch.read(self.channel, self.grown(margin), outlined=False)
+            self._patch
+            if self.unfiltered
+            else self.batch.read(self.channel, self.grown(margin), outlined=False)
         )
 
     @cached_property
@@ -210,8 +227,14 @@ class Regions:
         return RegionCounter.of(self.spans, self.batch.grid)
 
     @cached_property
-    def _outline_counter(self) -> RegionCounter:
-        return self._counter if self.kept is None else RegionCounter.of(self.outline, self.batch.grid)
+    def _distances(self) -> Array:
+        """Of the intensity mask's pixels, from the edge of the morphological mask."""
+        if self.unfiltered:
+            return self.unfiltered._distances
+        drawn = self.as_drawn()
+        if drawn.kept is None:
+            return self._counter.distances
+        return RegionCounter.of(drawn.outline, self.batch.grid).distances[drawn.kept]
 
     @cached_property
     def _histogram(self) -> Tally:
@@ -239,10 +262,8 @@ class Regions:
         return self._counter.zone_tally(self.pixel_levels, self._zones, self._zones.sizes)
 
     def distance_zones(self) -> Tally:
-        """How many zones have each level and distance from the outline's edge, which is 1 on it."""
-        distances = self._outline_counter.distances
-        distances = distances if self.kept is None else distances[self.kept]
-        return self._counter.zone_tally(self.pixel_levels, self._zones, self._zones.least(distances))
+        """How many zones have each level and distance from the drawn edge, which is 1 on it."""
+        return self._counter.zone_tally(self.pixel_levels, self._zones, self._zones.least(self._distances))
 
     @cached_property
     def _neighbours(self) -> Callable[[int, int], Array]:

@@ -8,6 +8,7 @@ import gputex
 from tests import naive
 from tests.engine.expected import assert_maps, assert_table, check_extract
 from tests.engine.scenes import FULL_RANGE, KINDS, patchwork, quick, scenes, speckle, spots, texture
+from tests.naive import gldzm
 from tests.naive.pixels import window_at
 
 MAPPED = ["glszm", "ngtdm", "ngldm"]
@@ -148,3 +149,28 @@ def test_weighted_offsets(backend, family):
 def test_mistakes_are_named(call, message):
     with pytest.raises(gputex.InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize("layer", ["labels", "mask"])
+@pytest.mark.parametrize("options", [{"ndim": 3}, {"slices": "mean"}, {"slices": "merge"}])
+def test_a_missing_value_is_no_edge_for_distance_zones(backend, layer, options):
+    random = np.random.default_rng(3)
+    levels, drawn = (
+        random.integers(1, 7, (7, 12, 12)),
+        np.pad(np.ones((5, 9, 10), bool), [(1, 1), (1, 2), (1, 1)]),
+    )
+    holes = random.random(levels.shape) < 0.1
+    holes[2] = True
+    options = options | {layer: drawn, "levels": 6, "value_range": (1, 7), "backend": backend}
+    image, counted = np.where(holes, np.nan, levels), levels * (drawn & ~holes)
+    if "ndim" in options:
+        expected = gldzm.region(counted[None], 6, outlines=drawn[None])
+    else:
+        full = counted.any(axis=(1, 2))
+        expected = gldzm.region(counted[full], 6, options["slices"], outlines=drawn[full])
+    found = gputex.measure(image, "gldzm", **options)
+    np.testing.assert_allclose(found[gldzm.ALL].iloc[0], [expected[name] for name in gldzm.ALL], rtol=1e-6)
+    # A filter that changes nothing, and a value that re-segmenting leaves out.
+    image[tuple(np.argwhere(holes & drawn)[0])] = 99
+    same = gputex.measure(image, "gldzm", filters=gputex.Mean(1), resegment=(0, 9), **options)
+    np.testing.assert_allclose(same.iloc[0, -16:].astype(float), found.iloc[0, -16:].astype(float))

@@ -3,33 +3,16 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from gputex.core.boxes import whole
 from gputex.core.errors import InputError, option
 from gputex.features.columns import columns_of, steps_of
 from gputex.features.family import Family
 from gputex.features.shape.body import Body
 from gputex.features.shape.formulas import PLANE, SOLID
 from gputex.pixels.regions import Columns, Regions
-from gputex.pixels.rows import Patch
-
-
-def _as_drawn(regions: Regions) -> Regions:
-    """With the outlines that the labels and the mask give: a missing value makes no hole in a shape."""
-    rows, valid, layers = regions.rows, regions.merged.outline, regions.stack.layers
-    if valid.pixels.size == rows.pixels.size or not {"labels", "mask"} & set(layers):
-        return regions
-    batch, channel = regions.batch, slice(regions.channel, regions.channel + 1)
-    is_drawn = rows.pixels.spread(valid.pixels.lengths > 0)
-    if (mask := batch.block(channel, batch.region).flags("mask")) is not None:
-        is_drawn &= rows.gather(mask, whole(batch.shape))
-    drawn, counted = rows.keeping(is_drawn), regions.merged.spans
-    patch = Patch(counted.paint(regions.raw, drawn.box), None, drawn.box)
-    kept = drawn.gather(counted.paint(True, drawn.box), drawn.box)
-    return replace(regions, rows=drawn, patch=patch, kept=kept)
 
 
 class Geometric(Family):
@@ -43,7 +26,7 @@ class Geometric(Family):
         return False
 
     def _measure(self, regions: Regions, ndim: int, kind: type[Body] = Body) -> Columns:
-        regions, steps = _as_drawn(regions), steps_of(regions, self.prefix, ndim == 3)
+        regions, steps = regions.as_drawn(), steps_of(regions, self.prefix, ndim == 3)
         if steps is None:
             warnings.warn(
                 f"the input has no spacing, so shape is in pixels; for mm, pass {option('spacing')}",
