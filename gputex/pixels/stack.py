@@ -18,6 +18,7 @@ from gputex.core.boxes import Region, batches, extents_of, whole
 from gputex.core.errors import InputError
 from gputex.core.settings import Window, whole_number
 from gputex.core.types import Array, ChannelAxis, ImageLike, PathLike, Sliceable
+from gputex.io.conventions import Fills, fill_values, is_fill
 from gputex.io.frames import origin_of
 from gputex.io.masks.grid import Grid
 from gputex.io.masks.reading import locate, open_mask, subject_of
@@ -36,15 +37,27 @@ def as_array(data: Any) -> Any:
         return frames
     if isinstance(data, np.ma.MaskedArray | np.memmap):
         return data
-    if hasattr(data, "dims") and is_dask(getattr(data, "data", None)):  # xarray
-        data = data.data
+    if hasattr(data, "ncattrs"):  # netCDF4, which masks what it reads
+        return data[...]
+    if hasattr(data, "dims"):  # xarray, or h5py
+        fills = fill_values(data)
+        data = data.data if is_dask(getattr(data, "data", None)) else np.asarray(data)
+        data = _masked(data, fills) if fills else data
+        if not is_dask(data):
+            return data
     if is_dask(data):
         _check_dask(data)
-    if hasattr(data, "chunks") and not hasattr(data, "dims"):
+    if hasattr(data, "chunks"):
         return data
     if isinstance(data, list | tuple) and any(isinstance(frame, np.ma.MaskedArray) for frame in data):
         return np.ma.stack(data)
     return np.asarray(data)
+
+
+def _masked(array: Any, fills: tuple[float, ...]) -> Any:
+    if is_dask(array):
+        return array.map_blocks(_masked, fills, meta=np.ma.MaskedArray(array._meta))
+    return np.ma.MaskedArray(array, is_fill(array, fills))
 
 
 def _check_dask(array: Any) -> None:
@@ -72,6 +85,8 @@ def empty_mask(subject: str = "mask") -> InputError:
 
 def _whole_numbers(array: Any, name: str) -> Array:
     """A bare array is never reinterpreted as a file may be, since its owner can say what it means."""
+    if fills := fill_values(array):
+        array = _masked(np.asarray(array), fills)
     if isinstance(array, np.ma.MaskedArray):
         array = array.filled(0)
     elif _has_masked_chunks(array):
@@ -128,6 +143,8 @@ class Stack:
         elif _has_masked_chunks(array):
             self.layers["values"] = _plain_chunks(array, np.ma.getdata, array.dtype)
             self.layers["missing"] = _plain_chunks(array, np.ma.getmaskarray, bool)
+        elif fills := fill_values(array):
+            self.layers["missing"] = Fills(array, fills)
         opened = array if isinstance(array, io.Frames) else None
         if opened is not None and opened.missing is not None:
             self.layers["missing"] = opened.missing

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gputex.core.errors import InputError
+from gputex.io.conventions import fill_values, packing
 from gputex.io.formats.arrays import ArraySource, guess_axes
 from gputex.io.source import Reading, Source, millimetres
 
@@ -38,7 +39,18 @@ def open_zarr(path: Path, reading: Reading) -> Source:
         return _open_ome(path, node, level or next(iter(_levels(node))), reading)
     names = getattr(node.metadata, "dimension_names", None) or node.attrs.get("_ARRAY_DIMENSIONS")
     axes = "".join(map(_letter, names)) if isinstance(names, list | tuple) else ""
-    return ArraySource(path, node, axes if "Y" in axes and "X" in axes else guess_axes(node.shape), reading)
+    return _with_conventions(
+        path, node, axes if "Y" in axes and "X" in axes else guess_axes(node.shape), reading
+    )
+
+
+def _with_conventions(path: Path, array: "Array", axes: str, reading: Reading) -> ArraySource:
+    source = ArraySource(path, array, axes, reading)
+    source.nodata = fill_values(array)
+    if line := packing(array):
+        source.rescale, source.dtype = line, np.dtype(np.float64)
+        source.nodata = tuple(float(value) * line[0] + line[1] for value in source.nodata)
+    return source
 
 
 def _ome(group: "Group") -> dict[str, Any]:

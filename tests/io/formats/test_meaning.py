@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from PIL import Image, ImageOps
 
+import gputex
 from gputex.io import Frames, ReadError, read
 from tests.io.samples import noise, oblique_image, write_volume
 
@@ -318,3 +319,55 @@ def test_channels_that_are_described_need_no_names(tmp_path, kind, notes):
     planes = noise((6, 12, 20), np.uint16)
     tifffile.imwrite(path := tmp_path / "a.tif", planes, metadata={"axes": "CYX"} | notes, **{kind: True})
     assert_array_equal(read(path)[0], np.dstack(planes))
+
+
+def labelled(values, **attributes):
+    return pytest.importorskip("xarray").DataArray(values, dims=("y", "x"), name="band", attrs=attributes)
+
+
+def mean_of(image, **layers):
+    return gputex.measure(image, "stats_mean", **layers)["stats_mean"].tolist()
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize(
+    "encoding",
+    [
+        {"dtype": "int16", "_FillValue": -9999},
+        {"dtype": "float32", "_FillValue": -9999.9},
+        {"dtype": "float32", "_FillValue": None, "missing_value": 1e20},
+        {"dtype": "uint16", "_FillValue": 65535, "scale_factor": 0.01, "add_offset": -40.0},
+        {"dtype": "float64"},
+    ],
+)
+def test_zarr_from_xarray_has_the_values_that_were_saved(tmp_path, version, encoding):
+    path = tmp_path / "a.zarr"
+    labelled(np.where(HOLE, np.nan, GREY)).to_zarr(path, zarr_format=version, encoding={"band": encoding})
+    assert mean_of(path) == [pytest.approx(GREY[~HOLE].mean())]
+    if "scale_factor" not in encoding:
+        assert mean_of(zarr.open(path / "band")) == [pytest.approx(GREY[~HOLE].mean())]
+    if "_FillValue" in encoding:
+        assert_missing(read(path), HOLE)
+
+
+@pytest.mark.parametrize(("version", "fill"), [(2, 0), (3, 0), (3, 7)])
+def test_zarrs_own_fill_value_is_data(tmp_path, version, fill):
+    values, named = np.where(HOLE, fill, GREY), {"_ARRAY_DIMENSIONS": ["y", "x"]} if version == 2 else {}
+    path = tmp_path / "a.zarr"
+    array = zarr.create_array(path, data=values, fill_value=fill, zarr_format=version, attributes=named)
+    assert mean_of(path) == mean_of(array) == [pytest.approx(values.mean())]
+
+
+@pytest.mark.parametrize("form", ["xarray", "dask", "zarr"])
+def test_an_arrays_fill_attribute_is_missing_in_images_and_background_in_labels(form):
+    def holding(values):
+        values = np.where(HOLE, -1, values.astype(np.int16))
+        if form == "zarr":
+            return zarr.create_array({}, data=values, attributes={"_FillValue": -1})
+        array = labelled(values, _FillValue=np.int16(-1))
+        return array.chunk(5) if form == "dask" else array
+
+    ones, expected = holding(np.ones_like(GREY)), [pytest.approx(GREY[~HOLE].mean())]
+    assert mean_of(holding(GREY)) == mean_of(GREY, labels=ones) == mean_of(GREY, mask=ones) == expected
+    assert_array_equal(np.isnan(gputex.extract(holding(GREY), "stats_mean", window=3).array[0]), HOLE)

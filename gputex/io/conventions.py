@@ -1,0 +1,69 @@
+"""What the attributes of an array say of its values, by the CF conventions of NetCDF and xarray."""
+
+import struct
+from base64 import b64decode
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import reduce
+from operator import or_
+
+import numpy as np
+
+from gputex.core.errors import InputError
+from gputex.core.types import Array, Sliceable
+from gputex.io.formats.geotiff import nodata_values
+
+
+def _attributes(array: object) -> Mapping:
+    attributes = getattr(array, "attrs", None)
+    return attributes if isinstance(attributes, Mapping) else {}
+
+
+def _numbers(array: object, name: str) -> list[float]:
+    """In Zarr's third format, xarray writes a float as its bytes in base 64."""
+    numbers = []
+    for stated in np.ravel(_attributes(array).get(name, ())).tolist():
+        try:
+            if isinstance(stated, str) and stated.endswith("="):
+                (stated,) = struct.unpack("<d", b64decode(stated))
+            numbers += [] if stated is None else [stated if isinstance(stated, int) else float(stated)]
+        except (ValueError, TypeError, struct.error):
+            raise InputError(f"the array's {name} is {stated!r}, which is not a number") from None
+    return numbers
+
+
+def fill_values(array: object) -> tuple[float, ...]:
+    """The stored values that stand for no pixel, in an array of Zarr, h5py or xarray."""
+    stated = _numbers(array, "_FillValue") + _numbers(array, "missing_value")
+    # In Zarr's second format, xarray and GDAL keep it as the array's own fill value. That is 0 by default.
+    if "_ARRAY_DIMENSIONS" in _attributes(array) and (own := getattr(array, "fill_value", None)):
+        stated.append(own.item() if isinstance(own, np.generic) else own)
+    if not stated or (dtype := np.dtype(getattr(array, "dtype", object))).kind not in "iuf":
+        return ()
+    return tuple({value for own in stated if np.isfinite(float(own)) for value in nodata_values(own, dtype)})
+
+
+def packing(array: object) -> tuple[float, float] | None:
+    """The slope and the intercept that turn the stored values into the real ones."""
+    line = [*_numbers(array, "scale_factor"), 1.0][0], [*_numbers(array, "add_offset"), 0.0][0]
+    return None if line == (1, 0) else line
+
+
+def is_fill(values: Array, fills: tuple[float, ...]) -> Array:
+    return reduce(or_, (values == fill for fill in fills))
+
+
+@dataclass(frozen=True)
+class Fills:
+    """Where an array that is read in parts has no pixel."""
+
+    array: Sliceable
+    fills: tuple[float, ...]
+    dtype = np.dtype(bool)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.array.shape
+
+    def __getitem__(self, key: tuple[slice, ...]) -> np.ndarray:
+        return is_fill(np.asarray(self.array[key]), self.fills)
