@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from threading import Event, Lock
 from typing import Any, NamedTuple, TypeVar
 
@@ -156,7 +157,7 @@ def share_out(items: Iterable[Item], work: Callable[[Iterator[Item]], None], thr
 
     # A pool of the call's own leaves no thread behind for a later fork to lose.
     with ThreadPoolExecutor(threads - 1) as pool:
-        others = [pool.submit(work_until_error) for _ in range(threads - 1)]
+        others = [pool.submit(copy_context().run, work_until_error) for _ in range(threads - 1)]
         work_until_error()
     for other in others:
         other.result()

@@ -2,6 +2,7 @@
 
 import gc
 import traceback
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -9,6 +10,7 @@ from dataclasses import replace
 import typer
 
 from gputex.cli.common import USER_ERRORS, Progress, cause_of, note, progress_bar
+from gputex.cli.hearing import hearing
 from gputex.cli.workers import Outcomes, Work, one_by_one
 from gputex.core.types import ValueRange
 from gputex.engine.call import Call
@@ -42,7 +44,7 @@ class Batch:
         ):
             for case, outcome in outcomes:
                 try:
-                    result = outcome()
+                    result = self._naming_warnings(case, outcome)
                 except Exception as error:
                     if count == 1 or isinstance(error, BrokenPipeError):
                         raise
@@ -54,6 +56,16 @@ class Batch:
                     cleanup.callback(gc.unfreeze)
                 bar(finished := finished + 1, len(todo))
         return results
+
+    def _naming_warnings(self, case: Case, outcome: Callable[[], object]) -> object:
+        if len(self.cases) == 1:
+            return outcome()
+        try:
+            with hearing() as heard:
+                return outcome()
+        finally:
+            for text in heard:
+                warnings.warn(f"{case}: {text}", stacklevel=1)
 
     def _fail(self, case: Case, error: Exception) -> None:
         self.failures[case] = cause_of(error)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import gputex
 from gputex.cli import common
 from gputex.cli.common import USER_ERRORS, say, shown
+from gputex.cli.hearing import hearing
 from gputex.cli.train import ModelFile, load_model
 from gputex.core.errors import InputError
 
@@ -112,10 +113,13 @@ def _label_frames(model: gputex.FrameClassifier, batch: Batch, out: Path, overwr
 
     @lru_cache(1)
     def together(start: int) -> list[Array]:
+        """Nothing after an error or a warning: the files then go one at a time, to show whose it is."""
         try:
-            return scores_of(start, _FILES_AT_ONCE)
-        except USER_ERRORS:  # they go one at a time, to lose only those at fault
+            with hearing() as heard:
+                scores = scores_of(start, _FILES_AT_ONCE)
+        except USER_ERRORS:
             return []
+        return [] if heard else scores
 
     def score(case: Case, _: object) -> Array:
         place = (number := numbers[case]) % _FILES_AT_ONCE

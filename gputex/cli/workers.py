@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING
 from gputex.backends.choosing import resolve
 from gputex.backends.machine import host_threads
 from gputex.cli.common import Progress
+from gputex.cli.hearing import hearing
 from gputex.core.errors import on_command_line
 from gputex.io import Case
 
@@ -32,7 +33,6 @@ Outcomes = Generator[tuple[Case, Callable[[], object]], None, None]
 Finished = Generator[tuple[Case, futures.Future], None, None]
 
 _GPU_THREADS = 4  # while one computes, the others read
-_heard: list[str] = []  # a worker process's warnings
 
 
 def one_by_one(work: Work, cases: list[Case], progress: Progress) -> Outcomes:
@@ -143,12 +143,11 @@ def _start_worker(threads: int) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     os.environ["GPUTEX_THREADS"] = str(threads)
     threadpool_limits(threads)
-    warnings.showwarning = lambda message, *_, **__: _heard.append(str(message))
 
 
 def _with_warnings(work: Work, case: Case) -> tuple[object, list[str]]:
-    with on_command_line():
-        return work(case), [_heard.pop(0) for _ in range(len(_heard))]
+    with on_command_line(), hearing() as heard:
+        return work(case), heard
 
 
 def _read_ahead(case: Case) -> None:

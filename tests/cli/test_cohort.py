@@ -6,14 +6,18 @@ import signal
 import sys
 import warnings
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from threading import Barrier, get_ident
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import gputex
+from gputex.backends.base import share_out
 from gputex.cli import cohort
+from gputex.cli.hearing import hearing
 from gputex.cli.journal import stamp
 from tests.cli.test_extract_command import noise
 from tests.cli.test_measure_command import assert_same_features, printed
@@ -78,7 +82,40 @@ def test_processes_share_the_cases_and_pass_on_their_warnings(command, before_ea
     result = command(*MEASURE)
     assert_right(printed(result))
     assert set(measured().values()) - {str(os.getpid())}
-    assert result.stderr == "Warning: far from cubes\n"
+    assert result.stderr == "Warning: 5.npy (line 7): far from cubes\n"
+
+
+@pytest.mark.parametrize("threads", ["1", "2"])
+def test_each_case_that_loses_a_label_is_named(command, monkeypatch, threads):
+    monkeypatch.setenv("GPUTEX_THREADS", threads)
+    mask = np.ones(np.load("mask.npy").shape, np.uint8)
+    np.save("mask.npy", mask)
+    mask[1, 1, 1] = 2
+    np.save("speck.npy", mask)
+    lost = (0, 3, 4, 7)
+    rows = [f"{name},{'speck' if at in lost else 'mask'}.npy" for at, name in enumerate(NAMES)]
+    Path("list.csv").write_text("\n".join(["image,mask", *rows]))
+    lines = command(*MEASURE, "--spacing", 1, "--resample", 3).stderr.splitlines()
+    assert sorted(line.partition(" of the labels")[0] for line in lines) == [
+        f"Warning: {at}.npy (line {at + 2}): resampling leaves no pixel of 1" for at in lost
+    ]
+
+
+def test_cases_on_threads_and_their_helpers_keep_their_own_warnings():
+    together = Barrier(4)
+
+    def work(name):
+        def helper(_):
+            together.wait(60)
+            warnings.warn(name, stacklevel=1)
+            warnings.warn(f"{name} {get_ident()}", stacklevel=1)
+
+        with hearing() as heard:
+            share_out([], helper, 2)
+        return [text[0] for text in heard]
+
+    with warnings.catch_warnings(action="always"), ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(work, "ab")) == [["a"] * 3, ["b"] * 3]
 
 
 @forks
