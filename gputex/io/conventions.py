@@ -11,7 +11,7 @@ import numpy as np
 
 from gputex.core.errors import InputError
 from gputex.core.types import Array, Sliceable
-from gputex.io.formats.geotiff import nodata_values
+from gputex.io.source import nodata_values
 
 
 def _attributes(array: object) -> Mapping:

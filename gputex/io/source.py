@@ -106,6 +106,20 @@ class Source:
         raise NotImplementedError
 
 
+def nodata_values(stated: float | None, dtype: np.dtype) -> tuple[float, ...]:
+    """The stored values that a nodata number stands for."""
+    if stated is None:
+        return ()
+    if dtype.kind != "f":
+        return (int(stated),) if stated % 1 == 0 else ()
+    with np.errstate(over="ignore"):
+        value, greatest = dtype.type(stated), np.finfo(dtype).max
+    # The type's last value is often written with too few digits.
+    return (
+        (value, np.copysign(greatest, value)) if abs(abs(stated) / float(greatest) - 1) < 1e-5 else (value,)
+    )
+
+
 def with_missing(pixels: np.ndarray, *missing: np.ndarray) -> np.ndarray:
     if not missing:
         return pixels

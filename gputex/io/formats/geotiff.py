@@ -14,7 +14,7 @@ import numpy as np
 
 from gputex.io.geometry import Geometry
 from gputex.io.raster import Raster
-from gputex.io.source import Source, import_extra
+from gputex.io.source import Source, import_extra, nodata_values
 
 if TYPE_CHECKING:
     from tifffile import TiffPage
@@ -102,20 +102,6 @@ def same_ground(own: Geometry, other: Geometry) -> bool:
     except Exception:  # GDAL's own classes, if no way leads from one to the other, as from a local CRS
         return True
     return bool(np.hypot(moved[0][0] - x, moved[1][0] - y) < min(other.spacing[:2]) / 2)
-
-
-def nodata_values(stated: float | None, dtype: np.dtype) -> tuple[float, ...]:
-    """The stored values that a nodata number stands for."""
-    if stated is None:
-        return ()
-    if dtype.kind != "f":
-        return (int(stated),) if stated % 1 == 0 else ()
-    with np.errstate(over="ignore"):
-        value, greatest = dtype.type(stated), np.finfo(dtype).max
-    # The type's last value is often written with too few digits.
-    return (
-        (value, np.copysign(greatest, value)) if abs(abs(stated) / float(greatest) - 1) < 1e-5 else (value,)
-    )
 
 
 def geo_tags(raster: Raster, names: list[str]) -> list[tuple]:

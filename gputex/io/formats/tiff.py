@@ -21,7 +21,6 @@ from gputex.io.formats.geotiff import (
     georeference,
     has_rasterio,
     is_georeferenced,
-    nodata_values,
 )
 from gputex.io.geometry import Turn
 from gputex.io.raster import Raster
@@ -29,6 +28,7 @@ from gputex.io.source import (
     Reading,
     millimetres,
     needs_extra,
+    nodata_values,
     positive,
     require_length,
     rescaled_dtype,
