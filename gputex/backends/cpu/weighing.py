@@ -19,6 +19,7 @@ from gputex.core.types import Array
 VECTOR_BYTES = 64 if llvm.get_host_cpu_features().get("avx512f") else 32
 GROUP = 4  # vectors that are summed side by side, to hide the latency of an addition
 LONG = 48  # taps, beyond which it pays to turn rows so that their loads are aligned
+TURNED = 16  # places at a time: rows of 512 or 1,024 pixels would otherwise evict each other from the cache
 Address: TypeAlias = Any
 Group: TypeAlias = tuple
 
@@ -83,10 +84,21 @@ def _sum_two(source: Address, weights: Address, taps: int, target: Address, foll
 def _put(sums: Address, count: int, target: Address, step: int, adding: bool) -> None:
     if adding:
         for at in range(count):
-            target[at * step] += sums[at]
+            target[at] += sums[at * step]
     else:
         for at in range(count):
-            target[at * step] = sums[at]
+            target[at] = sums[at * step]
+
+
+@inlined
+def _turn_in(rows: Address, length: int, count: int, line: Array, strip: Address, width: int) -> None:
+    """strip[place, row] = rows[row, line[place]]."""
+    for begin in range(0, len(line), TURNED):
+        places, copy = pointer(line, begin), pointer(strip, begin * width)
+        for row in range(count):
+            source = pointer(rows, row * length)
+            for at in range(min(TURNED, len(line) - begin)):
+                copy[at * width + row] = source[max(places[at], 0)]
 
 
 @kernel
@@ -97,13 +109,15 @@ def _across(
     outer, length, inner = array.shape
     lanes, width = _lanes(room), GROUP * _lanes(room)
     taps, row_step = weights.shape[1], weights.shape[1] * (len(weights) > 1)
-    strip, sums, outputs = pointer(room, 2 * width), pointer(room, 0), len(starts)
+    strip, sums, outputs = pointer(room, TURNED * width), pointer(room, 0), len(starts)
     # Along the last axis, a strip is made of rows.
     planes, lines, line_step = (outer, inner, 1) if inner > 1 else (1, outer, length)
     for plane in range(planes):
         for first in range(0, lines, width):
             count = min(width, lines - first)
             corner = pointer(array, plane * length * inner + first * line_step)
+            if inner == 1:
+                _turn_in(corner, length, count, line, strip, width)
             for place in range(len(line)):
                 source, copy = pointer(corner, line[place] * inner), pointer(strip, place * width)
                 if line[place] < 0:
@@ -112,26 +126,38 @@ def _across(
                 elif inner > 1 and count == width:
                     for at in range(0, width, lanes):
                         store(copy, at, load(source, at, lanes))
-                else:
+                elif inner > 1:
                     for at in range(count):
-                        copy[at] = source[at * line_step]
+                        copy[at] = source[at]
             result = pointer(out, plane * outputs * inner + first if inner > 1 else first * outputs)
-            direct, place = inner > 1 and count == width and not adding, 0
-            while place < outputs:
-                source, row = pointer(strip, starts[place] * width), pointer(weights, place * row_step)
-                target = pointer(result, place * inner) if direct else sums
-                together = 2 if row_step == 0 and place + 1 < outputs else 1
-                if together == 2:
-                    _sum_two(source, row, taps, target, pointer(target, inner if direct else width))
-                else:
-                    _sum_group(source, width, row, taps, target)
-                for own in range(0 if direct else together):
-                    own_sums, target = pointer(sums, own * width), pointer(result, (place + own) * inner)
-                    if inner > 1:
-                        _put(own_sums, count, target, 1, adding)
+            direct = inner > 1 and count == width and not adding
+            for begin in range(0, outputs, TURNED):
+                place, end = begin, min(begin + TURNED, outputs)
+                while place < end:
+                    source, row = pointer(strip, starts[place] * width), pointer(weights, place * row_step)
+                    target = (
+                        pointer(result, place * inner) if direct else pointer(sums, (place - begin) * width)
+                    )
+                    together = 2 if row_step == 0 and place + 1 < end else 1
+                    if together == 2:
+                        _sum_two(source, row, taps, target, pointer(target, inner if direct else width))
                     else:
-                        _put(own_sums, count, target, outputs, adding)
-                place += together
+                        _sum_group(source, width, row, taps, target)
+                    place += together
+                if inner == 1:
+                    for at in range(count):
+                        _put(
+                            pointer(sums, at),
+                            end - begin,
+                            pointer(result, at * outputs + begin),
+                            width,
+                            adding,
+                        )
+                elif not direct:
+                    for at in range(begin, end):
+                        _put(
+                            pointer(sums, (at - begin) * width), count, pointer(result, at * inner), 1, adding
+                        )
 
 
 @kernel
@@ -166,7 +192,7 @@ def weigh(array: np.ndarray, axis: int, taps: Taps, out: np.ndarray, adding: boo
     width = GROUP * VECTOR_BYTES // array.itemsize
     in_rows = inner == 1 and len(taps.weights) == 1 and taps.weights.size <= LONG
     room = np.zeros(
-        2 * (len(taps.line) + 2 * width) if in_rows else (len(taps.line) + 3) * width, array.dtype
+        2 * (len(taps.line) + 2 * width) if in_rows else (len(taps.line) + TURNED + 1) * width, array.dtype
     )
     room = room[-room.ctypes.data % VECTOR_BYTES // array.itemsize :]
     lines = array.reshape(outer, -1, inner).view()
