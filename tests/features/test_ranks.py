@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 
 import gputex
-from gputex.features.stats.ranks import sorting_network
+from gputex.backends.cpu.networks import sorting_network
 from tests.engine.expected import check_extract
 from tests.engine.scenes import FULL_RANGE, patchwork, quick, scenes, speckle, spots
 

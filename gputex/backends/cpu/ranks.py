@@ -18,7 +18,6 @@ from gputex.backends.cpu.lanes import (
     absolute,
     aligned_zeros,
     as_reals,
-    least,
     like,
     load,
     most,
@@ -26,11 +25,11 @@ from gputex.backends.cpu.lanes import (
     store,
     total,
 )
+from gputex.backends.cpu.networks import PART, sort
 from gputex.backends.cpu.sliding import Sweep
 from gputex.core.counting import Counting
 from gputex.core.settings import Window
 
-PART = 16  # lanes whose values stay in the first cache while they are sorted, and whose sums fit in registers
 ACROSS = 8  # lanes that share one window
 COUNT, MOMENTS, DEVIATIONS, PERCENTILES, WORDS = 0, 1, 4, 7, 12
 MEDIAN, LOW, HIGH = PERCENTILES + 2, WORDS, WORDS + 1  # the last two bound the robust deviation's values
@@ -40,12 +39,7 @@ MEDIAN, LOW, HIGH = PERCENTILES + 2, WORDS, WORDS + 1  # the last two bound the 
 def _sort(copies: Pointer, pixels: int, network: np.ndarray, values: Pointer) -> None:
     for pixel in range(pixels):
         store(values, pixel * PART, load(copies, pixel * LANES, PART))
-    ends = pointer(network, 0)
-    for pair in range(len(network)):
-        lower, upper = pointer(values, ends[2 * pair] * PART), pointer(values, ends[2 * pair + 1] * PART)
-        first, second = load(lower, 0, PART), load(upper, 0, PART)
-        store(lower, 0, least(first, second))
-        store(upper, 0, most(first, second))
+    sort(values, pointer(network, 0), len(network))
 
 
 @inlined

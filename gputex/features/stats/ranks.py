@@ -9,6 +9,7 @@ from functools import cache
 
 import numpy as np
 
+from gputex.backends.cpu.networks import sorting_network
 from gputex.core.counting import Counting, Histogram, WordReader
 from gputex.core.settings import Settings
 from gputex.core.tracing import Number, Program, is_number, load
@@ -38,17 +39,6 @@ class _Ranked:
 
     def percentile(self, percent: int) -> Number:
         return self._read("percentile", PERCENTS.index(percent))
-
-
-def sorting_network(size: int) -> np.ndarray:
-    """Batcher's merge exchange: the (lower, upper) places to put in order, one pair after another."""
-    top, stages = 1 << (size - 1).bit_length() - 1, []
-    for bit in (top >> shift for shift in range(top.bit_length())):
-        gaps = [(top >> shift) - bit for shift in range(top.bit_length()) if top >> shift > bit]
-        for gap, side in [(bit, 0), *((gap, bit) for gap in gaps)]:
-            lower = np.flatnonzero(np.arange(size - gap) & bit == side)
-            stages.append(np.stack([lower, lower + gap], axis=1).astype(np.uint16))
-    return np.concatenate(stages)
 
 
 def ranking_pass(formulas: Mapping[str, Formula], settings: Settings, planes: Planes) -> Pass:
