@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import cupy as real_cupy
 import numpy as np
 
+from tests.emulator import differences
 from tests.emulator.cuda import Device
 
 DEVICE_TYPE_CODES = "?bhilqBHILQefdFD"
@@ -45,8 +46,10 @@ def _check_operands(operands):
 
 def compute(card, function, *args, **kwargs):
     """Call a NumPy function on device arrays. A GPU gives no floating-point warnings."""
+    host_args, host_kwargs = unwrap(args), {name: unwrap(value) for name, value in kwargs.items()}
     with np.errstate(all="ignore"):
-        result = function(*unwrap(args), **{name: unwrap(value) for name, value in kwargs.items()})
+        differences.check(function, host_args, host_kwargs)
+        result = function(*host_args, **host_kwargs)
     if isinstance(kwargs.get("out"), ndarray):
         return kwargs["out"]
     for argument in args:

@@ -259,3 +259,21 @@ def test_what_only_numpy_has_is_refused(cp):
         cp.arange(3).max(initial=0)
     with pytest.raises(TypeError, match="where"):
         cp.add(cp.arange(3), 1, where=cp.arange(3) > 0)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda cp, a: cp.minimum.at(a, a, a),
+        lambda cp, a: np.add.at(a.astype(np.uint8), a, 1),
+        lambda cp, a: a.__setitem__(a // 2, a),
+        lambda cp, a: (a - 1.0).astype(np.uint8),
+        lambda cp, a: a // 0.1,
+        lambda cp, a: cp.where(True, a, a),
+        lambda cp, a: cp.searchsorted(a, np.int64(1)),
+        lambda cp, a: cp.lexsort((a, a)),
+    ],
+)
+def test_what_cupy_does_differently_is_refused(cp, call):
+    with pytest.raises(TypeError, match="unlike NumPy"):
+        call(cp, cp.arange(3))
