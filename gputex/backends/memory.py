@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from gputex.backends import device
 
 if TYPE_CHECKING:  # `import gputex` does without NumPy
-    from gputex.core.types import Array
+    from gputex.core.types import Array, ArrayModule
 
+Value = TypeVar("Value")
 _DLPACK_CUDA_DEVICES = (2, 13)  # plain and managed device memory
 
 
@@ -45,6 +46,13 @@ def finishing_with(*arrays: object) -> Iterator[None]:
     finally:
         for number in _foreign_devices(arrays):
             device.load_cupy().cuda.get_current_stream(number).synchronize()
+
+
+def settled(xp: ArrayModule, value: Value) -> Value:
+    """`value`, once the arrays in it are written, so that it can be kept for calls on other streams."""
+    if xp.__name__ == "cupy":
+        xp.cuda.get_current_stream().synchronize()
+    return value
 
 
 def to_host(array: object) -> Array:

@@ -20,7 +20,7 @@ from sklearn.utils.validation import validate_data
 
 from gputex.backends.base import Backend
 from gputex.backends.choosing import home_of, resolve
-from gputex.backends.memory import finishing_with, on_gpu, to_host
+from gputex.backends.memory import finishing_with, on_gpu, settled, to_host
 from gputex.classify.models.batches import move, spans
 from gputex.classify.models.checks import ClassWeight, Seed, check_fitted, sklearn_checks
 from gputex.classify.models.model_file import Saveable
@@ -220,7 +220,7 @@ class TableClassifier(Saveable, ClassifierMixin, BaseEstimator):
         prepared = _scorers.setdefault(self, {})
         place = (backend.xp, backend.xp.empty(0).device.id if backend.name == "cuda" else None)
         if place not in prepared:
-            prepared[place] = self._scorer(backend)
+            prepared[place] = settled(backend.xp, self._scorer(backend))
         return prepared[place]
 
     @sklearn_checks()

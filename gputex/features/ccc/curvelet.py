@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputex.backends.base import Backend
+from gputex.backends.memory import settled
 from gputex.core.types import Array, ArrayModule
 
 SCALES = 3
@@ -48,7 +49,7 @@ def _wedges(shape: tuple[int, ...]) -> list[Wedges]:
 
 @lru_cache(maxsize=8)
 def _wedges_on(xp: ArrayModule, device: int | None, shape: tuple[int, ...]) -> list[Wedges]:
-    return [Wedges(steps, *map(xp.asarray, tables)) for steps, *tables in _wedges(shape)]
+    return settled(xp, [Wedges(steps, *map(xp.asarray, tables)) for steps, *tables in _wedges(shape)])
 
 
 def finest_bands(images: Array, backend: Backend) -> Iterator[tuple[tuple[int, ...], Array]]:
