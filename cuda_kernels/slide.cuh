@@ -40,14 +40,14 @@ __device__ __forceinline__ void move_to(int centre, Window<Texel>& window, Count
 // A window's features. Each lies in one of the two arrays, and the compiler drops its place in the other.
 struct Features {
     float singles[FEATURES] = {};
-    double doubles[FEATURES] = {};
+    i64 wholes[FEATURES] = {};  // in fixed point
 
     // Replaces each feature by change(its own value, that in `other`).
     template <typename Change>
     __device__ __forceinline__ void update(const Features& other, Change change) {
 #pragma unroll
         for (int feature = 0; feature < FEATURES; ++feature) {
-            if (WIDE >> feature & 1) doubles[feature] = change(doubles[feature], other.doubles[feature]);
+            if (WIDE >> feature & 1) wholes[feature] = change(wholes[feature], other.wholes[feature]);
             else singles[feature] = change(singles[feature], other.singles[feature]);
         }
     }
@@ -58,7 +58,7 @@ __device__ __forceinline__ void store(float* pixel, i64 plane_stride, int row, c
     const float count = counted, share = !counted ? not_a_number() : AVERAGED ? 1 / count : 1;
 #pragma unroll
     for (int feature = 0; feature < FEATURES; ++feature) {
-        const float total = WIDE >> feature & 1 ? float(totals.doubles[feature]) : totals.singles[feature];
+        const float total = WIDE >> feature & 1 ? float(totals.wholes[feature]) / (1 << FIXED_BITS) : totals.singles[feature];
         float mean = total * share;
         // Corrected by its remainder, so that the mean of equal whole numbers is whole.
         if (AVERAGED && GROUPS > 2) mean = fma(fma(-mean, count, total), share, mean);
@@ -72,7 +72,7 @@ __device__ __forceinline__ bool evaluate(Counter& counter, bool wanted, Features
     Word words[WORDS];
     if (wanted) {
         counter.finish(words);
-        wanted = formulas(words, features.singles, features.doubles);
+        wanted = formulas(words, features.singles, features.wholes);
     }
     features.update(features, [&](auto value, auto) { return wanted ? value : 0; });
     return wanted;

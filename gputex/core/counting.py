@@ -15,6 +15,7 @@ from gputex.core.tracing import Number
 WordReader = Callable[[str, int], Number]
 Evaluate = Callable[[WordReader], tuple[Number, list[Number]]]  # gives (counted anything, features)
 LEVEL_BITS, COUNT_BITS = MAX_LEVELS.bit_length(), MAX_WINDOW_PIXELS.bit_length()  # to pack them in a word
+FIXED_BITS = 26  # fractional bits of a feature that is int64, so that its mean over groups may cancel
 LOG_BITS = 21  # fractional bits of c·log c: the most with which a window of 11 sums in 32 bits
 
 

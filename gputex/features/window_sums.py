@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputex.core.counting import LOG_BITS, WordReader
+from gputex.core.counting import FIXED_BITS, LOG_BITS, WordReader
 from gputex.core.errors import InputError
 from gputex.core.tracing import Number, Program, as_single, load
 
@@ -169,12 +169,20 @@ class WindowDistribution:
         return self._table.as_real(spread, bound) * self._share * self._share
 
     def central_moment(self, order: int) -> Number:
-        """In float64, since the odd ones of several offsets may cancel in their mean."""
+        """The third is in fixed point, since those of several offsets may cancel in their mean."""
         # Powers are summed about the integer nearest the mean, exactly; only the last half step is in floats.
         centre = np.floor(self.mean() + 0.5).astype(np.int32).astype(np.int64)
         sums = _shifted([self.count, *map(self._power_sum, range(1, order + 1))], centre)
-        share = 1 / self.count.astype(np.int32)
-        moments = [total * share for total in sums]
+        most, span = self._table.capacity, float(np.ptp(self._values[0]))
+        if order == 3 and 4 * (most * span) ** 3 < 2**63:
+            n, first, second, third = sums
+            return _fixed_quotient(
+                n * (n * third - 3 * first * second) + 2 * first * first * first, n * n * n
+            )
+        if order == 3:
+            moments = [total * (1 / self.count.astype(np.int32)) for total in sums]
+            return (_shifted(moments, moments[1])[3] * 2**FIXED_BITS).astype(np.int64)
+        moments = [as_single(total, most * span**power) * self._share for power, total in enumerate(sums)]
         return _shifted(moments, moments[1])[order]
 
     def in_bits(self, word: Number, weight: int = 1) -> Number:
@@ -182,6 +190,14 @@ class WindowDistribution:
         most = weight * self._table.capacity
         bound = most * math.log2(2 * most) * 2**LOG_BITS
         return self._table.as_real(word, bound) * (2.0**-LOG_BITS / weight) * self._share
+
+
+def _fixed_quotient(above: Number, below: Number) -> Number:
+    """For a quotient below 2^24: float32 finds nearly its whole part, then the exact remainder's share."""
+    share = 1 / as_single(below, 2**54)
+    whole = (as_single(above, 2**63) * share).astype(np.int32).astype(np.int64)
+    rest = as_single(above - whole * below, 2**63) * share * 2.0**FIXED_BITS
+    return (whole << FIXED_BITS) + rest.astype(np.int32).astype(np.int64)
 
 
 def _shifted(moments: list[Number], origin: Number) -> list[Number]:

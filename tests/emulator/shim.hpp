@@ -132,6 +132,9 @@ inline float __fdividef(float x, float y) { return x / y; }
 
 template <class T> T __ldg(const T* address) { return *address; }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
+inline unsigned __funnelshift_lc(unsigned low, unsigned high, unsigned shift) {
+    return ((unsigned long long)high << 32 | low) << min(shift, 32u) >> 32;
+}
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
 inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }

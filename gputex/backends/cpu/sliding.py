@@ -11,7 +11,7 @@ import numpy as np
 
 from gputex.backends.compiling import inlined, kernel
 from gputex.backends.cpu.pointwise import run_program
-from gputex.core.counting import Counting
+from gputex.core.counting import FIXED_BITS, Counting
 from gputex.core.settings import Offset, Window
 from gputex.core.tracing import Number, Program, as_traced, load
 
@@ -126,7 +126,8 @@ def _finishing_program(counting: Counting) -> Program:
         counted, features = counting.formulas(
             lambda name, index: load("words", counting.word_type, first + counting.first_word(name) + index)
         )
-        return as_traced(counted, bool), features
+        reals = [own * 2.0**-FIXED_BITS if own.dtype == np.int64 else own for own in features]
+        return as_traced(counted, bool), reals
 
     if counting.averaged:
         count: Number = 0.0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -13,7 +13,8 @@ import numpy as np
 from gputex.backends.cuda.launching import launch, strides_of, struct
 from gputex.backends.cuda.sources import C_TYPES, THREADS, Source, assemble, plain_source, statements
 from gputex.backends.device import Card, current_card
-from gputex.core.counting import Counting
+from gputex.backends.memory import settled
+from gputex.core.counting import FIXED_BITS, Counting, Histogram
 from gputex.core.settings import Offset
 from gputex.core.tracing import Program, Step, as_traced, load
 from gputex.core.types import Array, ArrayModule
@@ -24,6 +25,7 @@ ENOUGH_WARPS = 8  # on a multiprocessor: two to a scheduler, so that one runs wh
 SMALL_CARD_BYTES = 100 * 1024  # of shared memory. Larger cards keep the layout that was timed on them.
 MOST_SHARED_TABLE_BYTES = 24 * 1024
 TEAM_ROUNDS = 8  # a team's track is at most this many times 32 pixels long
+SET_BITS = 128  # of a set of pairs in `pairs.cu`
 SCRATCH_BYTES = 1 << 28
 
 
@@ -59,6 +61,15 @@ def _histogram_macros(counting: Counting, team: bool) -> tuple[dict[str, str], i
     return macros, size
 
 
+def _needs_cell_sets(counting: Counting, shared_limit: int) -> bool:
+    """Whether a bin for each kind of pair would leave room for few warps, and the window fits in a set."""
+    if counting.counter != "pairs" or "cell" not in counting.histograms:
+        return False
+    fits = len(counting.groups[0]) == 1 and math.prod(counting.window) <= SET_BITS
+    smaller = counting.histograms["cell"].bins > counting.levels * SET_BITS // 2  # at least by half
+    return fits and smaller and shared_limit // _histogram_macros(counting, team=True)[1] < ENOUGH_WARPS
+
+
 def common_macros(counting: Counting) -> tuple[dict[str, Any], np.ndarray]:
     """What every counter is told, and its tables as bytes."""
     macros: dict[str, Any] = {
@@ -78,13 +89,13 @@ def common_macros(counting: Counting) -> tuple[dict[str, Any], np.ndarray]:
 
 
 def traced_formulas(counting: Counting, wide: bool) -> str:
-    """With `wide`, the features that are float64 are written to `doubles`, and WIDE has their bits."""
+    """With `wide`, the features in fixed point are written to `wholes`, and WIDE has their bits."""
     counted, features = counting.formulas(
         lambda name, index: load("words", counting.word_type, counting.first_word(name) + index)
     )
-    doubles = [number for number, feature in enumerate(features) if wide and feature.dtype == float]
+    wholes = [number for number, feature in enumerate(features) if wide and feature.dtype == np.int64]
     stores = [
-        ("doubles", number, feature) if number in doubles else ("singles", number, as_traced(feature, "f4"))
+        ("wholes", number, feature) if number in wholes else ("singles", number, as_traced(feature, "f4"))
         for number, feature in enumerate(features)
     ]
     program = Program.storing([*stores, ("counted", 0, as_traced(counted, bool))])
@@ -92,11 +103,11 @@ def traced_formulas(counting: Counting, wide: bool) -> str:
     def element(step: Step) -> str:
         return "{}[{}]".format(*step.detail)
 
-    outputs = "float* singles" + ", double* doubles" * wide
+    outputs = "float* singles" + ", i64* wholes" * wide
     body = "\n    ".join(["bool counted[1];", *statements(program, element), "return counted[0];"])
     return (
         f"typedef {C_TYPES[np.dtype(counting.word_type)]} Word;\n"
-        f"constexpr u64 WIDE = {sum(1 << number for number in doubles)}ULL;\n"
+        f"constexpr u64 WIDE = {sum(1 << number for number in wholes)}ULL;\n"
         f"__device__ __forceinline__ bool formulas(const Word* words, {outputs}) "
         f"{{\n    {body}\n}}"
     )
@@ -114,6 +125,10 @@ def specialise(counting: Counting, shared_limit: int) -> SlideKernel:
     histogram_macros, state_bytes = _histogram_macros(counting, team=False)
     warps = next((n for n in (4, 2, 1) if n * LANES * state_bytes + shared_tables <= shared_limit), 0)
     team = counting.cooperative or len(counting.groups) > LANES or warps < FEWEST_WARPS
+    cell_sets = team and _needs_cell_sets(counting, shared_limit)
+    if cell_sets:
+        sets = Histogram(2 * (counting.levels + 1) * SET_BITS // 32, 2**32 - 1)
+        counting = replace(counting, histograms={**counting.histograms, "cell": sets})
     if team:
         histogram_macros, state_bytes = _histogram_macros(counting, team=True)
         warps, shared_tables = 1, 0
@@ -152,6 +167,8 @@ def specialise(counting: Counting, shared_limit: int) -> SlideKernel:
         "warps": warps,
         "parts": parts,
         "rounds": TEAM_ROUNDS,
+        "fixed_bits": FIXED_BITS,
+        "cell_sets": int(cell_sets),
         "state_bytes": state_bytes,
         "state_is_shared": int(fits),
         "table_bytes": tables.nbytes,
@@ -174,9 +191,7 @@ def specialise(counting: Counting, shared_limit: int) -> SlideKernel:
 
 @lru_cache(maxsize=256)
 def device_tables(cupy: ArrayModule, device: int, kernel: SlideKernel) -> Any:
-    tables = cupy.asarray(kernel.tables)
-    cupy.cuda.get_current_stream().synchronize()  # other streams will read them
-    return tables
+    return settled(cupy, cupy.asarray(kernel.tables))
 
 
 def _mark_runs(cupy: ArrayModule, levels: Array, offsets: list[Offset], longest: int) -> Any:

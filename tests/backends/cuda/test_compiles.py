@@ -18,6 +18,7 @@ VARIANTS = [
     (["glcm_all", "glrlm_all"], 63, 256),
     (["glcm_all", "glrlm_all"], (5, 5, 5), 32),
     ([gputex.GLCM(aggregate="merge"), gputex.GLRLM(aggregate="none")], (5, 9), 8),
+    ("glcm", 11, 256),
     (["glszm", "ngtdm", "ngldm", "stats_kurtosis"], (7, 7, 7), 256),
     (["glcm_contrast", gputex.MRL(wavelet=[[0.1, 0.4, 0.4, 0.1], [0.1, -0.4, 0.4, -0.1]])], 31, 256),
 ]
@@ -43,6 +44,13 @@ def test_other_settings_compile_and_fit(architecture):
     for report in compile_work(work, architecture):
         assert 0 < report.registers <= 255, report
         assert report.shared_bytes <= shared_limit(architecture), report
+
+
+def test_many_levels_and_the_cluster_moments_suit_a_desktop_card():
+    work = [("glcm", work_of(["glcm", "glcm_cluster_shade", "glcm_cluster_prominence"], levels=256)[-1])]
+    report = next(compile_work(work, "sm_89"))
+    assert (report.float64, report.spill_bytes) == (0, 0)
+    assert report.warps >= 8
 
 
 @pytest.mark.parametrize("architecture", OLD_ARCHITECTURES)

@@ -7,6 +7,7 @@ import gputex
 from gputex.backends import device
 from gputex.backends.cuda import sliding
 from gputex.backends.device import Card
+from gputex.engine.kernel_check import work_of
 from tests import naive
 from tests.engine.scenes import patchwork, speckle
 
@@ -74,6 +75,19 @@ def test_the_most_levels_on_a_card_with_64_kb(cupy, monkeypatch):
     monkeypatch.setattr(sliding, "current_card", lambda _: Card(2, 64 * 1024))
     for window in (11, 63):
         assert_backends_agree(patchwork((3, 12)), ["glcm"], window=window, levels=256)
+
+
+@pytest.mark.parametrize(
+    ("shape", "window", "offsets"),
+    [((11, 36), 11, [(0, 1), (1, 0), (2, -2)]), ((5, 5, 14), (5, 5, 5), [(1, -1, 0), (-1, 1, 1)])],
+)
+def test_sets_of_pairs_count_as_bins_do(cupy, shape, window, offsets):
+    image = patchwork(shape)
+    image[..., :20] = np.random.default_rng(0).choice([0, 1, 255], image[..., :20].shape)
+    family = gputex.GLCM(["asm", "entropy", "joint_maximum"], offsets=offsets)
+    assert sliding.specialise(work_of(family, window, 256)[-1], 227 * 1024).shared_bytes < 10_000
+    settings = {"mask": speckle(shape, 0.9), "where": speckle(shape, 0.2)}
+    assert_backends_agree(image, [family], window=window, levels=256, **settings)
 
 
 def test_more_offsets_than_a_warp_has_lanes(cupy):

@@ -127,3 +127,14 @@ def test_a_wrong_argument_type_is_caught(plant, monkeypatch):
     monkeypatch.setattr(sliding, "launch", with_python_ints)
     with pytest.raises(KernelError, match="int"):
         gputex.extract(patchwork((8, 40)), ["glcm"], window=3, levels=8, backend="cuda")
+
+
+@pytest.mark.parametrize("barrier", ["those that leave have looked", "those that enter may look"])
+def test_a_missing_barrier_around_the_sets_of_pairs_is_caught(plant, barrier):
+    plant("pairs.cu", f"__syncwarp();  // {barrier}", "")
+    image, family = patchwork((3, 8)) // 128 * 255, gputex.GLCM(["asm"], offsets=[(0, 1)])
+    with pytest.raises(AssertionError):
+        ours, right = (
+            gputex.extract(image, [family], window=3, levels=256, backend=on) for on in ("cuda", "numpy")
+        )
+        np.testing.assert_allclose(ours.array, right.array, rtol=1e-4)
