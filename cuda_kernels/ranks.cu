@@ -34,7 +34,8 @@ __device__ __forceinline__ void count(const Window& window, u8* state, Word* wor
     for (int number = 0; number < PERCENTILE_WORDS; ++number) {
         const int twentieths = last * window.tables[PERCENTILE_TABLE + number] / 5, rank = twentieths / 20;
         const Word below = values[rank], above = values[min(rank + 1, last)];
-        words[PERCENTILE_WORD + number] = (below * 20 + (above - below) * (twentieths % 20)) / 20;
+        const Word step = (above - below) * (twentieths % 20);  // without one, a factor of 20 could round `below`
+        words[PERCENTILE_WORD + number] = step == 0 ? below : (below * 20 + step) / 20;
     }
 
     // Values are measured from the median, so that a flat window has no deviation at all.

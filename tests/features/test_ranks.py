@@ -49,9 +49,9 @@ def test_a_small_spread_far_from_zero_in_a_wrapped_volume(backend):
     check_extract(backend, volume, EVERY, window=5, wrap=(0,), at=spots(volume.shape, 60))
 
 
-def test_flat_float64_windows_have_no_deviation():
+def test_flat_float64_windows_have_no_deviation(backend):
     steps = np.repeat(1e6 + np.random.default_rng(0).random((1, 30)), 11, axis=1)
-    maps = gputex.extract(steps, EVERY, backend="numpy")
+    maps = gputex.extract(steps, EVERY, backend=backend)
     assert not maps["stats_median_deviation"][0, 5::11].any()
 
 
