@@ -43,6 +43,11 @@ class Segments:
             return self.spread(np.arange(self.count))
         return self.xp.searchsorted(self.edges, self.xp.arange(self.size), "right") - 1
 
+    @cached_property
+    def _stages(self) -> list[Array]:
+        """Kept, since finding them makes the host wait for the GPU."""
+        return on_cuda.stages(self.xp, self.edges, self.size)
+
     def spread(self, values: Array) -> Array:
         """From a value for each piece, one for each element."""
         return values.repeat(self.lengths) if self.xp is np else values[self.owners]
@@ -58,7 +63,9 @@ class Segments:
 
     def sums(self, values: Array, weights: Array | None = None) -> Array:
         if self.xp is not np:
-            return on_cuda.reduce(self.xp, "sum", self.edges, values if weights is None else values * weights)
+            return on_cuda.reduce(
+                self.xp, "sum", self._stages, values if weights is None else values * weights
+            )
         weights = None if weights is None else np.ascontiguousarray(weights, float)
         return on_cpu.sums(self.edges, np.ascontiguousarray(values, float), weights)
 
@@ -66,7 +73,7 @@ class Segments:
         """The least and the greatest value in float64; +inf and −inf for an empty piece."""
         if self.xp is not np:
             least, greatest = (
-                on_cuda.reduce(self.xp, end, self.edges, values) for end in ("least", "greatest")
+                on_cuda.reduce(self.xp, end, self._stages, values) for end in ("least", "greatest")
             )
             return least, greatest
         least, greatest, used = np.full(self.count, np.inf), np.full(self.count, -np.inf), self.lengths > 0

@@ -19,17 +19,22 @@ def _launch(cupy: ArrayModule, operation: str, edges: Array, values: Array) -> A
     return out
 
 
-def reduce(cupy: ArrayModule, operation: str, edges: Array, values: Array) -> Array:
+def stages(cupy: ArrayModule, edges: Array, size: int) -> list[Array]:
+    """The edges of each launch. Long pieces are shared among warps; a short one has the same bits anyway."""
+    if size <= _WARP_LOAD:
+        return [edges]
+    shares = (cupy.diff(edges) + _WARP_LOAD - 1) // _WARP_LOAD
+    firsts = cupy.concatenate([cupy.zeros(1, np.int64), cupy.cumsum(shares)])
+    numbers = cupy.arange(int(firsts[-1]))
+    pieces = cupy.searchsorted(firsts, numbers, "right") - 1
+    return [cupy.concatenate([edges[pieces] + (numbers - firsts[pieces]) * _WARP_LOAD, edges[-1:]]), firsts]
+
+
+def reduce(cupy: ArrayModule, operation: str, stages: list[Array], values: Array) -> Array:
     values = cupy.ascontiguousarray(values, np.float64)
-    if values.size > _WARP_LOAD:
-        # Long pieces are shared among warps. A short one gives the same bits either way.
-        shares = (cupy.diff(edges) + _WARP_LOAD - 1) // _WARP_LOAD
-        firsts = cupy.concatenate([cupy.zeros(1, np.int64), cupy.cumsum(shares)])
-        numbers = cupy.arange(int(firsts[-1]))
-        pieces = cupy.searchsorted(firsts, numbers, "right") - 1
-        cuts = cupy.concatenate([edges[pieces] + (numbers - firsts[pieces]) * _WARP_LOAD, edges[-1:]])
-        edges, values = firsts, _launch(cupy, operation, cuts, values)
-    return _launch(cupy, operation, edges, values)
+    for edges in stages:
+        values = _launch(cupy, operation, edges, values)
+    return values
 
 
 def count_keys(cupy: ArrayModule, keys: Array, bins: int) -> Array:

@@ -7,6 +7,7 @@ import gputex
 from gputex.backends import device
 from gputex.backends.cuda import sliding
 from gputex.backends.device import Card
+from gputex.backends.segments import Segments
 from gputex.engine.kernel_check import work_of
 from tests import naive
 from tests.engine.scenes import patchwork, speckle
@@ -102,3 +103,12 @@ def test_regions(cupy):
         for name in ("cuda", "numpy")
     )
     np.testing.assert_allclose(ours, expected, rtol=1e-9)
+
+
+def test_long_pieces_are_cut_once_for_all_their_reductions(cupy, monkeypatch):
+    values, edges = np.random.default_rng(0).normal(size=9000), np.array([0, 3, 3, 8500, 9000])
+    pieces = Segments(cupy.asarray(edges))
+    sums = pieces.sums(cupy.asarray(values)).get()
+    np.testing.assert_allclose(sums, [own.sum() for own in np.split(values, edges[1:-1])])
+    monkeypatch.setattr("gputex.backends.cuda.segments.stages", None)
+    assert pieces.extremes(cupy.asarray(values))[1].get()[2] == values[3:8500].max()

@@ -1,5 +1,7 @@
 """The proofs without a GPU notice faults that are planted in the real kernels and launch code."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -133,8 +135,6 @@ def test_a_wrong_argument_type_is_caught(plant, monkeypatch):
 def test_a_missing_barrier_around_the_sets_of_pairs_is_caught(plant, barrier):
     plant("pairs.cu", f"__syncwarp();  // {barrier}", "")
     image, family = patchwork((3, 8)) // 128 * 255, gputex.GLCM(["asm"], offsets=[(0, 1)])
+    run_on = partial(gputex.extract, image, [family], window=3, levels=256)
     with pytest.raises(AssertionError):
-        ours, right = (
-            gputex.extract(image, [family], window=3, levels=256, backend=on) for on in ("cuda", "numpy")
-        )
-        np.testing.assert_allclose(ours.array, right.array, rtol=1e-4)
+        np.testing.assert_allclose(run_on(backend="cuda").array, run_on(backend="numpy").array, rtol=1e-4)
