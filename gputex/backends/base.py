@@ -6,8 +6,8 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from contextvars import copy_context
+from contextlib import AbstractContextManager, nullcontext
 from threading import Event, Lock
 from typing import Any, NamedTuple, TypeVar
 
@@ -112,10 +112,9 @@ class Backend(ABC):
             )
         return self.xp.empty(shape, dtype)
 
-    @contextmanager
-    def near(self, array: object) -> Iterator[None]:
+    def near(self, array: object) -> AbstractContextManager[None]:
         """Inside this, work is done on the device that holds `array`."""
-        yield
+        return nullcontext()
 
 
 def fill_in_place(xp: ArrayModule, out: Array, regions: Iterable[tuple], compute: Compute) -> None:

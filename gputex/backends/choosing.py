@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from functools import cache
 from typing import TYPE_CHECKING
 
 from gputex.backends.machine import cuda_obstacle
@@ -32,21 +33,27 @@ def explain_default() -> tuple[str, str]:
     return ("numpy", obstacle) if obstacle else ("cuda", "CuPy is installed and the driver lists a GPU")
 
 
+@cache
+def _kind(name: str) -> type[Backend]:
+    if name == "numpy":
+        from gputex.backends.cpu.backend import CpuBackend
+
+        return CpuBackend
+    from gputex.backends.cuda.backend import CudaBackend
+
+    return CudaBackend
+
+
 def resolve(name: str = "auto", data: object = None) -> Backend:
     """The backend called `name`. "auto" is CUDA for `data` on a GPU, and the default otherwise."""
     if name == "auto":
         name = "cuda" if on_gpu(data) else _canonical(sys.modules["gputex"].default_backend, "GPUTEX_BACKEND")
     if _canonical(name, "backend") == "numpy":
-        from gputex.backends.cpu.backend import CpuBackend
-
         if on_gpu(data):
             # The CPU's threads will copy from it on streams that do not wait for the caller's.
             resolve("cuda").xp.cuda.get_current_stream().synchronize()
-        return CpuBackend()
-
-    from gputex.backends.cuda.backend import CudaBackend
-
-    return CudaBackend()
+        return _kind("numpy")()
+    return _kind("cuda")()
 
 
 def home_of(array: object) -> Backend:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:  # `import gputex` does without NumPy
     from gputex.core.types import Array, ArrayModule
 
 Value = TypeVar("Value")
+_PLAIN = (int, float, type(None))
 _DLPACK_CUDA_DEVICES = (2, 13)  # plain and managed device memory
 
 
@@ -30,7 +31,7 @@ def as_cupy(array: Array) -> Array:
 
 def _foreign_devices(given: object) -> set[int]:
     if isinstance(given, list | tuple):
-        return set().union(*(_foreign_devices(item) for item in given if not isinstance(item, int | float)))
+        return set().union(*[_foreign_devices(item) for item in given if not isinstance(item, _PLAIN)])
     foreign = on_gpu(given) and not isinstance(given, device.load_cupy().ndarray)
     return {given.__dlpack_device__()[1]} if foreign else set()  # type: ignore[attr-defined]
 

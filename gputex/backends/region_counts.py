@@ -5,12 +5,13 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from gputex.backends.cpu import region_counts as kernels
-from gputex.backends.cpu import wide_runs
+from gputex.backends.cpu import region_pairs, wide_runs
 from gputex.backends.cpu import zones as zone_kernels
 from gputex.backends.segments import Segments, module_of
 from gputex.backends.spans import Spans
@@ -201,31 +202,40 @@ class RegionCounter:
         return xp.where(distances < _FAR, distances, np.int32(1))[:-1]  # a whole torus has no edge
 
 
+@lru_cache(maxsize=64)
+def _as_rows(offsets: tuple[Offset, ...]) -> np.ndarray:
+    return np.array(offsets, np.int64).reshape(-1, 3)
+
+
+@lru_cache(maxsize=64)
+def _reach(offsets: tuple[Offset, ...]) -> tuple[int, ...]:
+    return tuple(abs(_as_rows(offsets)).max(axis=0, initial=0).tolist())
+
+
 class _CanvasCounter(RegionCounter):
     """The same counts from compiled loops."""
 
     def _lay_out(self, halo: Sequence[int]) -> kernels.Layout:
         spans = self.spans
         found = kernels.lay_out(spans.places, spans.starts, spans.regions.edges, spans.boxes, tuple(halo))
-        return kernels.Layout(spans.pixels.edges, *found)
+        return kernels.Layout(spans.pixels.edges, spans.starts, *found)
 
     @cached_property
     def _near(self) -> kernels.Layout:
         return self._lay_out([int(0 in self.grid.axes), 1, 1])
 
-    def _layout(self, steps: np.ndarray) -> kernels.Layout:
-        halo = abs(steps).max(axis=0, initial=0).tolist()
+    def _layout(self, offsets: Sequence[Offset]) -> kernels.Layout:
+        halo = _reach(tuple(offsets))
         return self._near if max(halo) <= 1 and (0 in self.grid.axes or not halo[0]) else self._lay_out(halo)
 
     def pairs(self, levels: Array, tops: np.ndarray, offsets: Sequence[Offset]) -> Tally:
-        layout, top = self._layout(steps := np.array(offsets)), int(tops.max())
-        tables = np.zeros((4 if top < 256 else 1, (top + 1 << top.bit_length()) + 80), np.uint32)  # staggered
-        scratch = np.zeros(layout.size, np.uint16), tables
-        edges, low, high, counts = kernels.pairs(layout, levels, tops, steps, (*scratch, top.bit_length()))
+        layout = self._layout(offsets)
+        scratch = region_pairs.scratch_for(layout, max(tops.tolist()))
+        edges, low, high, counts = region_pairs.pairs(layout, levels, tops, _as_rows(tuple(offsets)), scratch)
         return Tally(Segments(edges), (low, high), counts)
 
     def runs(self, levels: Array, tops: np.ndarray, offsets: Sequence[Offset]) -> Tally:
-        layout, shift = self._layout(steps := np.array(offsets)), int(tops.max()).bit_length()
+        layout, steps, shift = self._layout(offsets), _as_rows(tuple(offsets)), int(tops.max()).bit_length()
         if (states := int(layout.shapes[:, :3].max()) + 2 << shift) > _MOST_RUN_STATES:
             return super().runs(levels, tops, offsets)
         table = np.zeros(states, np.uint32), shift
@@ -238,7 +248,7 @@ class _CanvasCounter(RegionCounter):
         return Tally(Segments(edges), (level, length), counts)
 
     def _compare(self, levels: Array, offsets: Sequence[Offset], weights: Array, tolerance: int) -> Array:
-        layout = self._layout(steps := np.array(offsets, np.int64).reshape(-1, 3))
+        layout, steps = self._layout(offsets), _as_rows(tuple(offsets))
         canvas = np.zeros(layout.size, np.uint16)
         return kernels.neighbours(layout, levels, steps, weights.astype(np.uint16), tolerance, canvas)
 
@@ -259,4 +269,4 @@ class _CanvasCounter(RegionCounter):
 
     def _find_distances(self) -> Array:
         canvas = np.zeros(self._near.size, np.int32)
-        return kernels.edge_distances(self._near, self.spans.starts, 0 in self.grid.axes, canvas)
+        return kernels.edge_distances(self._near, 0 in self.grid.axes, canvas)

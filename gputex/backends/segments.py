@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from gputex.backends import device
@@ -15,6 +17,12 @@ def module_of(array: Array) -> ArrayModule:
     return np if isinstance(array, np.ndarray) else device.load_cupy()
 
 
+def stacked(arrays: Sequence[Array]) -> Array:
+    """`stack`, which in NumPy is slow for many short arrays."""
+    xp = module_of(arrays[0])
+    return np.array(arrays) if xp is np else xp.stack(arrays)
+
+
 class Segments:
     """Piece k runs from edges[k] to edges[k + 1]. Its results do not depend on the other pieces."""
 
@@ -23,10 +31,9 @@ class Segments:
 
     @classmethod
     def of_lengths(cls, lengths: Array) -> Segments:
-        xp = module_of(lengths)
-        edges = xp.zeros(len(lengths) + 1, np.int64)
-        edges[1:] = lengths.cumsum(dtype=np.int64)
-        return cls(edges)
+        edges = module_of(lengths).zeros(len(lengths) + 1, np.int64)
+        edges[1:] = lengths
+        return cls(edges.cumsum())
 
     @cached_property
     def size(self) -> int:
@@ -76,9 +83,12 @@ class Segments:
                 on_cuda.reduce(self.xp, end, self._stages, values) for end in ("least", "greatest")
             )
             return least, greatest
-        least, greatest, used = np.full(self.count, np.inf), np.full(self.count, -np.inf), self.lengths > 0
-        starts = self.edges[:-1][used]
-        least[used], greatest[used] = np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)
+        starts = self.edges[:-1][used := self.lengths > 0]
+        found = np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)
+        if len(starts) == self.count:
+            return found[0].astype(float), found[1].astype(float)
+        least, greatest = np.full(self.count, np.inf), np.full(self.count, -np.inf)
+        least[used], greatest[used] = found
         return least, greatest
 
 

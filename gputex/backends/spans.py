@@ -74,20 +74,19 @@ class Spans:
         spans, (plane, y, x, _) = self._spans, self.places
         return spans.xp.stack([spans.spread(plane), spans.spread(y), spans.counting_from(x)])
 
-    def _firsts(self, box: Region) -> Array:
-        (plane, y, x, _), (_, height, width) = self.places, extents_of(box)
-        return ((plane - np.int64(box[0].start)) * height + (y - box[1].start)) * width + (x - box[2].start)
-
     def indices(self, box: Region) -> Array:
         """Where each pixel lies in a flat array of `box`."""
-        return self._spans.counting_from(self._firsts(box))
+        (plane, y, x, _), (_, height, width) = self.places, extents_of(box)
+        rows = (plane - np.int64(box[0].start)) * height + (y - box[1].start)
+        return self._spans.counting_from(rows * width + (x - box[2].start))
 
     def gather(self, dense: Array, box: Region) -> Array:
         """Each pixel's element of an array that covers `box`."""
         flat = dense.ravel()
         if self.regions.xp is not np:
             return flat[self.indices(box)]
-        return on_cpu.gather(flat.view(f"u{flat.itemsize}"), self._firsts(box), self.starts).view(flat.dtype)
+        bits, corner = flat.view(f"u{flat.itemsize}"), (box[0].start, box[1].start, box[2].start)
+        return on_cpu.gather(bits.reshape(extents_of(box)), corner, self.places, self.starts).view(flat.dtype)
 
     def paint(self, values: Array | float, box: Region, fill: float = 0) -> Array:
         """The reverse of `gather`."""

@@ -20,6 +20,10 @@ from gputex.core.types import Array
 _DIRECT_CELLS = 1 << 16  # up to this many, a table of all cells costs less than ranking the values
 
 
+def _itself(value: Array) -> Array:
+    return value
+
+
 @dataclass
 class Tally:
     """An owner's entries are distinct, and in an order that depends on that owner alone."""
@@ -124,14 +128,23 @@ class Tally:
         return [values.astype(float) for values in self.values]
 
     @cached_property
+    def _compiled(self) -> np.ndarray | None:
+        """On the CPU, one call gives the count, mean, variance, entropy and squares."""
+        if self.segments.xp is not np:
+            return None
+        return on_cpu.summarise(self.segments.edges, self.values[0], self.counts)
+
+    @cached_property
     def count(self) -> Array:
-        return self.segments.sums(self.counts)
+        return self.segments.sums(self.counts) if self._compiled is None else self._compiled[0]
 
     @cached_property
     def _means(self) -> dict[object, Array]:
         return {}
 
-    def mean(self, weight: Callable[..., Array] = lambda value: value) -> Array:
+    def mean(self, weight: Callable[..., Array] = _itself) -> Array:
+        if weight is _itself and self._compiled is not None:
+            return self._compiled[1]
         if not isinstance(weight, FunctionType) or weight.__closure__ or weight.__defaults__:
             return self.total(weight(*self._real_values)) / self.count
         # Formulas call each other, and bring the same lambda anew each time.
@@ -148,14 +161,19 @@ class Tally:
 
     @cached_property
     def variance(self) -> Array:
-        return self.central_moment(2)
+        return self.central_moment(2) if self._compiled is None else self._compiled[2]
 
     @cached_property
     def entropy(self) -> Array:
-        if self.segments.xp is np:
-            return on_cpu.entropies(self.segments.edges, self.counts, self.count)
+        if self._compiled is not None:
+            return self._compiled[3]
         return self.total(np.log2(self.segments.spread(self.count) / self.counts)) / self.count
 
     @cached_property
+    def squares(self) -> Array:
+        """Σ count²."""
+        return self.total(self.counts) if self._compiled is None else self._compiled[4]
+
+    @cached_property
     def energy(self) -> Array:
-        return self.total(self.counts) / self.count**2
+        return self.squares / (self.count * self.count)

@@ -31,7 +31,7 @@ def split(region: Region, extents: tuple[int, ...]) -> Iterator[Region]:
 
 
 def extents_of(region: Region) -> tuple[int, ...]:
-    return tuple(axis.stop - axis.start for axis in region)
+    return tuple([axis.stop - axis.start for axis in region])
 
 
 def leading_extents(shape: tuple[int, ...], size: int) -> tuple[int, ...]:

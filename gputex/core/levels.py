@@ -6,7 +6,7 @@ import numpy as np
 
 from gputex.core.tracing import Number
 
-_FRACTION_BITS = 40
+FRACTION_BITS = 40
 
 
 def level_of(value: Number, low: Number, gain: Number, width: Number, levels: Number) -> Number:
@@ -16,7 +16,7 @@ def level_of(value: Number, low: Number, gain: Number, width: Number, levels: Nu
 
 def level_on_line(value: Number, slope: Number, intercept: Number, levels: Number) -> Number:
     """`level_of` in integers, for the numbers that `fitting_line` gives."""
-    level = (value.astype(np.int64) * slope + intercept >> _FRACTION_BITS).astype(np.int32)
+    level = (value.astype(np.int64) * slope + intercept >> FRACTION_BITS).astype(np.int32)
     return np.minimum(np.maximum(level, 1), levels)
 
 
@@ -24,13 +24,13 @@ def level_on_line(value: Number, slope: Number, intercept: Number, levels: Numbe
 def fitting_line(dtype: np.dtype, low: float, gain: float, width: float, levels: float) -> dict | None:
     """The arguments with which `level_on_line` equals `level_of` throughout an integer type, if any."""
     least, greatest = np.iinfo(dtype).min, np.iinfo(dtype).max
-    rise = gain / width * 2.0**_FRACTION_BITS
+    rise = gain / width * 2.0**FRACTION_BITS
     if not rise * (greatest + 1 + abs(low)) < 2**62:
         return None
     # The line is lifted by more than the rounding of its slope can lower it.
-    slope, intercept = round(rise), round(2.0**_FRACTION_BITS - low * rise + 2**16)
+    slope, intercept = round(rise), round(2.0**FRACTION_BITS - low * rise + 2**16)
     # Both rise, so they agree everywhere if they do at the ends of each of the line's levels.
-    firsts = -((intercept - (np.arange(2, int(levels) + 1) << _FRACTION_BITS)) // max(slope, 1))
+    firsts = -((intercept - (np.arange(2, int(levels) + 1) << FRACTION_BITS)) // max(slope, 1))
     ends = np.concatenate([firsts - 1, firsts, [least, greatest]]).clip(least, greatest)
     line = {"slope": slope, "intercept": intercept, "levels": int(levels)}
     expected = level_of(ends.astype(float), low, gain, width, levels)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gputex.core.caching import cached_property, remembered
 from gputex.core.errors import InputError, option
 from gputex.core.settings import Window, check_windows, one_of, whole_numbers
 from gputex.core.types import ChannelAxis, ImageLike, Integers, ValueRange, Windows
@@ -25,7 +26,7 @@ COUNT_NEIGHBOURS = ("glcm", "glrlm", "glszm", "gldzm", "ngtdm", "ngldm")
 FAR_FROM_CUBES = 1.5  # times its shortest side, a voxel's longest
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Call:
     """All that does not depend on the frames, so that one serves any number of them."""
 
@@ -42,6 +43,7 @@ class Call:
     windows: tuple[Window, ...] = ()  # if a set was given; `window` is then the least that holds each
 
     @classmethod
+    @remembered
     def checked(
         cls,
         features: Features,
@@ -89,7 +91,7 @@ class Call:
         call = cls(families, (depth, height, width), ndim, rule, axes, channel_axis, slices, backend)
         return replace(call, preparation=preparation, windows=windows if isinstance(window, Set) else ())
 
-    @property
+    @cached_property
     def needs_levels(self) -> bool:
         return any(family.needs_levels for family in self.families)
 
@@ -101,8 +103,8 @@ class Call:
         """The stack as the filters and the features see it."""
         stack = self.preparation.staged(stack, backend, self.ndim == 3 or self.slices != "each")
         steps = [step for step, flat in zip(stack.spacing, stack.flat_axes, strict=True) if step and not flat]
-        counted = any(family.prefix in COUNT_NEIGHBOURS for family in self.families)
-        if counted and len(steps) == 3 and max(steps) > FAR_FROM_CUBES * min(steps):
+        counted = len(steps) == 3 and any(family.prefix in COUNT_NEIGHBOURS for family in self.families)
+        if counted and max(steps) > FAR_FROM_CUBES * min(steps):
             sides = " × ".join(f"{step:.3g}" for step in steps[::-1])
             cube = option("resample", float(f"{math.prod(steps) ** (1 / 3):.2g}"))
             warnings.warn(
@@ -121,7 +123,7 @@ class Call:
             if rule.value_range is None and self.needs_levels:  # resampled, it would not look quantised
                 rule.vet_stacks(lambda: [origin(stack).without("labels")], scan_here)
             rule = replace(rule, value_range=rule.value_range or rule.of_uint8)
-        return replace(self, rule=rule)
+        return self if rule is self.rule else replace(self, rule=rule)
 
     def record(self, stack: Stack) -> dict[str, object]:
         """What every result says of the call."""

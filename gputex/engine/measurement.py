@@ -2,27 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
-from functools import lru_cache
 from typing import TYPE_CHECKING
-
-import numpy as np
 
 from gputex.backends.choosing import home_of
 from gputex.backends.memory import finishing_with, is_dask
 from gputex.core.types import ChannelAxis, ImageLike, Integers, ProgressCallback, ValueRange, Windows
 from gputex.engine.call import Call
 from gputex.engine.cluster import Scheduler, open_runner
-from gputex.engine.region_job import Part, RegionJob, row_order
+from gputex.engine.region_job import RegionJob
 from gputex.engine.running import Progress
-from gputex.engine.tabulating import COUNTS, Tabulator, names_of
+from gputex.engine.table_layout import table_layout
 from gputex.features.registry import Features
-from gputex.features.windowed import at_windows
 from gputex.pixels.filters.choosing import Filters
 from gputex.pixels.levels import Quantiser
 from gputex.pixels.preparation import NormaliseLike, ResampleLike, ResegmentLike, SpacingLike
-from gputex.pixels.regions import Columns
 from gputex.pixels.stack import Stack, empty_mask
 
 if TYPE_CHECKING:
@@ -119,11 +112,10 @@ def measure_stack(
         job = RegionJob(call.unfiltered(stack), stack, backend, quantiser)
         if quantiser is None:
             job.fix_levels()
-        families = at_windows(call.families, call.windows, tables=True)
-        tabulator = Tabulator(replace(call, families=families), diagnostics)
-        columns = tabulator.columns(job.settings, stack)
-        weight = 1 + sum(len(names_of(family, job.settings)) for family in families) // 16
-        parts = job.run(tabulator, runner, Progress(progress, stack), weight)
+        channels = 0 if stack.channel_axis is None else stack.channels
+        layout = table_layout(call, diagnostics, job.settings, channels)
+        tabulator = layout.tabulator
+        parts = job.run(tabulator, runner, Progress(progress, stack), layout.weight)
         results = [own for part in parts for own in part.results]
         tabulator.vet(results)
         if quantiser is None and tabulator.sees_original:
@@ -131,48 +123,16 @@ def measure_stack(
     lazy_mask = is_dask(stack.layers.get("mask")) and "labels" not in stack.layers  # others are checked
     if lazy_mask and not any(own["pixels"].any() for own in results):
         raise empty_mask()
-    table = _table(parts, columns, stack)
+    table = layout.table(parts, stack)
     table.attrs = {
         "backend": backend,
         **tabulator.shared_levels(results, job.quantiser),
         **call.record(stack),
+        "window": call.window[-call.ndim :],
+        "slices": call.slices,
     }
-    table.attrs |= {"window": call.window[-call.ndim :], "slices": call.slices}
     if any(stack.spacing):
         table.attrs |= {"shape": stack.frame_shape, "spacing": stack.spacing}
     if names:
         table.attrs["channel_names"] = names
     return table
-
-
-def _table(parts: list[Part[Columns]], columns: dict[str, tuple[int, str]], stack: Stack) -> pd.DataFrame:
-    import pandas as pd
-
-    frames, labels, order = row_order(parts)
-    keys: dict[str, Sequence | np.ndarray] = {"frame": frames}
-    if "labels" in stack.layers:
-        keys["label"] = labels
-        if stack.label_names:
-            keys["label_name"] = [stack.label_names.get(label, "") for label in labels.tolist()]
-    values, start = np.empty((len(columns), len(frames))), 0
-    for part in parts:
-        unknown = np.full(len(part.frames), np.nan)  # a part with no valid pixel has no features
-        found = [part.results[channel].get(name, unknown) for channel, name in columns.values()]
-        values[:, start : start + len(unknown)] = found
-        start += len(unknown)
-    # Columns are numbered until the end, since each change to an index of names is slow.
-    table = pd.DataFrame(values.T[order], copy=False)
-    for place, (_, name) in enumerate(columns.values()):
-        if name in COUNTS:
-            table.isetitem(place, values[place, order].astype(np.int64))
-    for place, column in enumerate(reversed(keys.values())):
-        table.insert(0, -1 - place, column)
-    table.columns = _index((*keys, *columns)).copy()
-    return table
-
-
-@lru_cache(maxsize=16)
-def _index(names: tuple[str, ...]) -> pd.Index:
-    import pandas as pd
-
-    return pd.Index(names)

@@ -19,6 +19,7 @@ from gputex.pixels.levels import MaybeQuantisedError
 from gputex.pixels.regions import Regions
 from gputex.pixels.rows import PIXEL_BYTES, Batch, Patch, volume
 from gputex.pixels.stages import origin
+from gputex.pixels.tails import Pair
 
 WORKING_PIXELS = 1 << 24  # of all the CPU's threads together, unless one region is larger
 
@@ -29,11 +30,13 @@ class Part(NamedTuple, Generic[Result]):
     frames: np.ndarray
     labels: np.ndarray
     results: list[Result]  # for each channel
-    extremes: np.ndarray  # each channel's least and greatest value, if levels are used
+    extremes: list[Pair]  # each channel's least and greatest value, if levels are used
 
 
 def row_order(parts: list[Part]) -> tuple[np.ndarray, np.ndarray, np.ndarray | slice]:
     """The rows' frames and labels in rising order, and the index that puts the parts' rows in it."""
+    if len(parts) == 1:
+        return parts[0].frames, parts[0].labels, slice(None)
     frames, labels = np.concatenate([np.zeros((2, 0), np.int64), *(part[:2] for part in parts)], axis=1)
     order = np.lexsort((labels, frames))
     return frames[order], labels[order], slice(None) if (order[1:] > order[:-1]).all() else order
@@ -57,6 +60,8 @@ class RegionJob(Job):
         stack = self.stack
         unit_shape, lead_shape = stack.frame_shape[-self.unit_axes :], stack.frame_shape[: -self.unit_axes]
         units = batch_length(PIXEL_BYTES * weight * math.prod(unit_shape), self.backend_name)
+        if units >= math.prod(lead_shape):
+            return [stack.whole]
         channels = stack.shape[: stack.channel_axis is not None]
         return list(split(whole(stack.shape), (*channels, *leading_extents(lead_shape, units), *unit_shape)))
 
@@ -64,11 +69,11 @@ class RegionJob(Job):
         self, work: Callable[[Regions], Result], runner: Runner, progress: Progress, weight: int = 1
     ) -> list[Part[Result]]:
         """Segments that overlap take a pass each, so see `row_order`."""
-        *earlier, last = (replace(self, stack=stack) for stack in self.stack.labellings())
-        parts = [
-            part for job in earlier for part in job._run(work, runner, Progress(None, job.stack), weight)
-        ]
-        return parts + last._run(work, runner, progress, weight)
+        *earlier, last = self.stack.labellings()
+        parts = []
+        for stack in earlier:
+            parts += replace(self, stack=stack)._run(work, runner, Progress(None, stack), weight)
+        return parts + (replace(self, stack=last) if earlier else self)._run(work, runner, progress, weight)
 
     def _run(
         self, work: Callable[[Regions], Result], runner: Runner, progress: Progress, weight: int
@@ -86,7 +91,7 @@ class RegionJob(Job):
         progress.add()
         runner.run(
             partial(_run_batch, work),
-            replace(self, threads=allowed // threads),
+            self if threads == 1 else replace(self, threads=allowed // threads),
             batches,
             keep,
             threads=threads,
@@ -97,8 +102,9 @@ class RegionJob(Job):
         """Refuses levels that hid the texture of the whole input."""
         if not self.call.needs_levels or not parts:
             return
-        rule, stack, ends = self.call.rule, self.stack, np.array([part.extremes for part in parts])
-        pairs = zip(ends[..., 0].min(axis=0).tolist(), ends[..., 1].max(axis=0).tolist(), strict=True)
+        rule, stack = self.call.rule, self.stack
+        channels = zip(*(part.extremes for part in parts), strict=True)
+        pairs = [(min(own)[0], max(high for _, high in own)) for own in channels]
         try:
             rule.vet([(low, high) if low <= high else (0.0, 0.0) for low, high in pairs], stack.array.dtype)
         except MaybeQuantisedError:
@@ -112,8 +118,9 @@ def _run_batch(work: Callable[[Regions], Result], job: RegionJob, region: Region
     stack, backend, call = job.stack, job.backend, job.call
     unit_shape, lead_shape = stack.frame_shape[-job.unit_axes :], stack.frame_shape[: -job.unit_axes]
     batch = Batch(stack, region[-len(stack.frame_shape) :], math.prod(unit_shape[:-2]), backend)
-    corner = [0, *(axis.start for axis in batch.region[: len(lead_shape)])]
-    first_unit = np.ravel_multi_index(corner, (1, *lead_shape))
+    first_unit = 0
+    for axis, length in zip(batch.region, lead_shape, strict=False):
+        first_unit = first_unit * length + axis.start
     sliced = call.slices == "mean" and batch.depth > 1
     with backend.near(origin(stack).array):
         rows = batch.find_rows()
@@ -122,10 +129,9 @@ def _run_batch(work: Callable[[Regions], Result], job: RegionJob, region: Region
         # A family of whole colour frames reads the batch by itself.
         joined = any(family.joins_channels for family in call.families)
         pieces = [rows.spans] if joined else batch.parts(rows.spans)
-        ends = np.cumsum([0, *(spans.regions.count for spans in pieces)])
+        ends = itertools.accumulate([spans.regions.count for spans in pieces], initial=0)
         parts: list[Part[Result]] = [
-            Part(first_unit + rows.units[a:b], rows.labels[a:b], [], np.zeros((stack.channels, 2)))
-            for a, b in itertools.pairwise(ends.tolist())
+            Part(first_unit + rows.units[a:b], rows.labels[a:b], [], []) for a, b in itertools.pairwise(ends)
         ]
         threads = 1
         if len(pieces) > 1 and backend.name != "cuda":
@@ -143,8 +149,8 @@ def _run_batch(work: Callable[[Regions], Result], job: RegionJob, region: Region
                 )
                 parts[number].results.append(work(regions))
                 if call.needs_levels:
-                    least, greatest = regions.row_extremes
-                    parts[number].extremes[channel] = least.min(), greatest.max()
+                    least, greatest = regions.row_extremes.tolist()
+                    parts[number].extremes.append((min(least), max(greatest)))
 
         for channel in range(stack.channels):
             patch = batch.read(channel, rows.spans.box) if together else None

@@ -20,8 +20,8 @@ from gputex.pixels.filters.choosing import Original
 from gputex.pixels.levels import Quantiser, each_range
 from gputex.pixels.prepared_regions import filtered, resegmented
 from gputex.pixels.regions import Columns, Regions
-from gputex.pixels.stack import Stack
 
+Titles = dict[str, tuple[int, str]]  # each one's channel and column
 LEVELS = ("range_low", "range_high", "levels")
 COUNTS = (
     "pixels",
@@ -69,7 +69,7 @@ class Tabulator:
     def prefixes(self) -> list[str]:
         return [f"{name}_" for name in self.call.preparation.names(self.call.ndim)] or [""]
 
-    @property
+    @cached_property
     def sees_original(self) -> bool:
         return any(isinstance(own, Original) for own in self.call.preparation.filters or [Original()])
 
@@ -78,15 +78,17 @@ class Tabulator:
         once = [family for family in families if family.of_outline and self.call.preparation.filters]
         return once, [family for family in families if family not in once]
 
-    def columns(self, settings: Settings, stack: Stack) -> dict[str, tuple[int, str]]:
-        """Each title's channel and column: by image, then as asked, then by channel."""
+    @cached_property
+    def _pooled(self) -> tuple[list[Family], list[Family]]:
+        return self._split(pool(self.call.families))
 
-        def in_channels(names: Sequence[str]) -> dict[str, tuple[int, str]]:
-            if stack.channel_axis is None:
+    def columns(self, settings: Settings, channels: int) -> Titles:
+        """By image, then as asked, then by channel. `channels` is 0 without a channel axis."""
+
+        def in_channels(names: Sequence[str]) -> Titles:
+            if not channels:
                 return {name: (0, name) for name in names}
-            return {
-                f"{name}_ch{channel}": (channel, name) for channel in range(stack.channels) for name in names
-            }
+            return {f"{name}_ch{channel}": (channel, name) for channel in range(channels) for name in names}
 
         call, (once, each) = self.call, self._split(self.call.families)
         unique_names(name for family in call.families for name in names_of(family, settings))
@@ -113,7 +115,7 @@ class Tabulator:
         outline = regions.merged
         if steps.resegment and regions.row_pixels.size:
             regions = resegmented(regions, steps.resegment)
-        once, each = self._split(pool(call.families))
+        once, each = self._pooled
         columns = measured(once, regions)
         columns["pixels"], columns["outline_pixels"] = (
             to_host(own.row_pixels.lengths) for own in (regions, outline)
@@ -128,7 +130,7 @@ class Tabulator:
         for prefix, image in zip(self.prefixes, images, strict=True):
             try:
                 own = measured(each, image)
-                if call.needs_levels:
+                if call.needs_levels and (self.diagnostics or steps.filters or not image.quantiser):
                     found = np.where(
                         columns["pixels"] > 0, [*image.row_ranges, image.row_level_counts], np.nan
                     )
@@ -142,7 +144,8 @@ class Tabulator:
 
     def vet(self, results: list[Columns]) -> None:
         """Refuses re-segmenting that leaves nothing, and levels that flatten every filtered image."""
-        resegment = self.call.preparation.resegment
+        if not (resegment := self.call.preparation.resegment) and self.sees_original:
+            return
         kept, outlined = (any(own[name].any() for own in results) for name in ("pixels", "outline_pixels"))
         if resegment and outlined and not kept:
             raise InputError(

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
 
+from gputex.backends.segments import stacked
 from gputex.backends.tally import Tally
 from gputex.core.caching import cached_property
 from gputex.core.settings import Groups, Settings
@@ -55,13 +57,19 @@ class MatrixFamily(Family):
         return RegionCounts(self.tally(regions, groups))
 
     def measure(self, regions: Regions) -> Columns:
-        groups, names = self.groups(regions.settings), self.column_names(regions.settings)
+        groups, names = _groups_and_names(self, regions.settings)
         with np.errstate(invalid="ignore", divide="ignore"):
             counts = self.summarise(regions, groups)
-            values = regions.xp.stack([self.formulas[feature](counts) for feature in self.features])
+            values = stacked([self.formulas[feature].compute(counts) for feature in self.features])
         counted = (counts.count > 0).reshape(-1, len(groups)).T
         values = values.reshape(len(values), -1, len(groups)).swapaxes(1, 2)
         if len(names) > len(self.features):  # each group has columns of its own
             values, counted = values[:, :, None], counted[:, None]
         rows = regions.average(values, counted)
-        return dict(zip(names, rows.reshape(-1, rows.shape[-1]), strict=True))
+        rows = rows.reshape(len(names), -1)
+        return {name: rows[number] for number, name in enumerate(names)}
+
+
+@lru_cache(maxsize=256)
+def _groups_and_names(family: MatrixFamily, settings: Settings) -> tuple[Groups, list[str]]:
+    return family.groups(settings), family.column_names(settings)

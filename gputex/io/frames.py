@@ -74,6 +74,8 @@ def origin_of(image: Any) -> object:
     """
     if isinstance(image, Frames):
         return image._origin
+    if isinstance(image, np.ndarray) and image.dtype.kind not in "OU":
+        return None
     if library_of(image):
         return image
     listed = isinstance(image, list | tuple) or getattr(getattr(image, "dtype", None), "kind", "f") in "OU"

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 import numpy as np
 
 from gputex.backends.base import Backend
@@ -17,6 +19,12 @@ def both(first: Array | None, second: Array | None) -> Array | None:
     return second if first is None else first if second is None else first & second
 
 
+@cache
+def _kernel_type(dtype: np.dtype) -> np.dtype:
+    """Kernels take neither another byte order nor the rarer floats."""
+    return np.dtype(float) if dtype.kind == "f" and dtype.itemsize not in (4, 8) else dtype.newbyteorder("=")
+
+
 class Block:
     """Its arrays are contiguous, and (frames, z, y, x) with channels counted among the frames."""
 
@@ -27,12 +35,9 @@ class Block:
     def layer(self, name: str) -> Array:
         if name not in self._read:
             array = self.stack.gather(self.stack.layers[name], self.region)
+            dtype = _kernel_type(array.dtype)
             if self.backend.name != "cuda":
                 array = to_host(array)
-            # Kernels take neither another byte order nor the rarer floats.
-            dtype = array.dtype.newbyteorder("=")
-            if dtype.kind == "f" and dtype.itemsize not in (4, 8):
-                dtype = np.dtype(np.float64)
             array = self.backend.asarray(array.astype(dtype, order="C", copy=False))
             self._read[name] = array.reshape(self.stack.block_shape(self.region))
         return self._read[name]

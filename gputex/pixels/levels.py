@@ -5,13 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 
 from gputex.core.boxes import Region, leading_extents, split
 from gputex.core.errors import InputError, option
-from gputex.core.levels import level_of
+from gputex.core.levels import fitting_line, level_of
 from gputex.core.settings import (
     DEFAULT_LEVELS,
     MAX_LEVELS,
@@ -32,7 +34,8 @@ class MaybeQuantisedError(InputError):
 
 
 def each_range(ranges: ValueRange) -> list[Pair]:
-    return [(low, high) for low, high in np.array(ranges, float).reshape(-1, 2).tolist()]
+    pairs: Any = [ranges] if len(ranges) and not hasattr(ranges[0], "__len__") else ranges
+    return [(float(low), float(high)) for low, high in pairs]
 
 
 def _as_ranges(pairs: Sequence[Pair]) -> Ranges:
@@ -53,6 +56,12 @@ def scales(low: np.ndarray, high: np.ndarray, levels: int, bin_width: float | No
     if bin_width is not None:
         return np.array([low, ones, bin_width * ones, level_of(high, low, 1.0, bin_width, np.inf)])
     return np.array([low, levels * ones, np.where(high > low, high - low, np.inf), levels * ones])
+
+
+@lru_cache(maxsize=256)
+def _scale(low: float, high: float, levels: int, bin_width: float | None) -> tuple[float, ...]:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return tuple(scales(np.array([low]), np.array([high]), levels, bin_width)[:, 0].tolist())
 
 
 @dataclass(frozen=True)
@@ -76,8 +85,12 @@ class Quantiser:
     def parameters(self) -> dict[str, float]:
         """The arguments of `level_of`, for one channel."""
         ((low, high),) = each_range(self.value_range)
-        column = scales(np.array([low]), np.array([high]), self.levels, self.bin_width)[:, 0].tolist()
-        return dict(zip(("low", "gain", "width", "levels"), column, strict=True))
+        scale = _scale(low, high, self.levels, self.bin_width)
+        return dict(zip(("low", "gain", "width", "levels"), scale, strict=True))
+
+    def line(self, dtype: np.dtype) -> dict | None:
+        """The arguments of `level_on_line`, for one channel, if it serves for this type."""
+        return fitting_line(dtype, **self.parameters) if dtype.kind in "iu" and dtype.itemsize <= 2 else None
 
 
 @dataclass(frozen=True)
@@ -121,8 +134,7 @@ class LevelRule:
         return self._over(pairs, most)
 
     def _over(self, pairs: Sequence[Pair], most: int) -> Quantiser:
-        low, high = np.array(pairs).T
-        return Quantiser(int(self.scales(low, high, most)[3].max()), _as_ranges(pairs), self.bin_width)
+        return _quantiser_over(self, tuple(pairs), most)
 
     def start(self, least: np.ndarray) -> np.ndarray:
         """Where the levels begin, for values of which `least` is the least."""
@@ -171,14 +183,16 @@ class LevelRule:
                 or self.levels >= 256
                 or max(high for _, high in extremes) > min(self.levels, 254)
             )
-        least, greatest = np.array(extremes).T
         if self.value_range is None and not is_uint8:
-            low, high = self.start(least), greatest
+            ranges = [(float(self.start(np.array(least))), greatest) for least, greatest in extremes]
         else:
-            low, high = np.array(each_range(self.value_range or self.of_uint8)).T
-        with np.errstate(over="ignore", invalid="ignore"):
-            scale = scales(low, high, self.levels, self.bin_width)
-            return bool((level_of(least, *scale) != level_of(greatest, *scale)).any())
+            ranges = each_range(self.value_range or self.of_uint8)
+        for channel in range(max(len(ranges), len(extremes))):  # one of either serves every channel
+            scale = _scale(*ranges[channel % len(ranges)], self.levels, self.bin_width)
+            least, greatest = extremes[channel % len(extremes)]
+            if level_of(float(least), *scale) != level_of(float(greatest), *scale):
+                return True
+        return False
 
     def vet(self, extremes: Sequence[Pair], dtype: np.dtype) -> None:
         """Refuses a whole input, by each channel's extremes, unless it is constant or shows its texture."""
@@ -213,6 +227,12 @@ class LevelRule:
                 if self.shows_texture([own.extremes for own in seen], dtype):
                     return
         self.vet([own.extremes for own in seen], dtype)
+
+
+@lru_cache(maxsize=64)
+def _quantiser_over(rule: LevelRule, pairs: tuple[Pair, ...], most: int) -> Quantiser:
+    low, high = np.array(pairs).T
+    return Quantiser(int(rule.scales(low, high, most)[3].max()), _as_ranges(pairs), rule.bin_width)
 
 
 def _ever_more(stack: Stack) -> Iterator[list[Region]]:

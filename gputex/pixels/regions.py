@@ -9,16 +9,16 @@ from functools import cache, partial, reduce
 import numpy as np
 
 from gputex.backends.base import Backend
-from gputex.backends.cpu.spans import to_levels
+from gputex.backends.cpu.spans import to_levels, to_levels_on_line
 from gputex.backends.memory import to_host
 from gputex.backends.region_counts import RegionCounter, Zones
-from gputex.backends.segments import Segments, equal_neighbours
+from gputex.backends.segments import Segments, equal_neighbours, stacked
 from gputex.backends.spans import Spans
 from gputex.backends.tally import Tally
 from gputex.core.boxes import Region, extents_of, whole
 from gputex.core.caching import cached_property
 from gputex.core.errors import InputError
-from gputex.core.levels import level_of
+from gputex.core.levels import level_of, level_on_line
 from gputex.core.settings import MAX_LEVELS, MAX_REGION_LEVELS, Groups, Settings
 from gputex.core.types import Array, ArrayModule
 from gputex.pixels.colouring import far_apart
@@ -178,13 +178,17 @@ class Regions:
     @cached_property
     def row_extremes(self) -> np.ndarray:
         """The least and the greatest value of each row, on the host; +inf and −inf if it has none."""
-        return to_host(self.xp.stack(self.row_pixels.extremes(self.raw)))
+        return to_host(stacked(self.row_pixels.extremes(self.raw)))
+
+    @cached_property
+    def _given(self) -> Quantiser | None:
+        return self.quantiser and self.quantiser.of_channel(self.channel)
 
     @cached_property
     def row_ranges(self) -> np.ndarray:
         """What the levels divide: the low and the high end of each row, on the host."""
-        if self.quantiser:
-            ends = each_range(self.quantiser.of_channel(self.channel).value_range)
+        if self._given:
+            ends = each_range(self._given.value_range)
             return np.array(ends).T.repeat(self.rows.regions.count, axis=1)
         low, high = np.where(np.isfinite(self.row_extremes), self.row_extremes, 0.0)
         if self.rule.bin_width is None and "labels" not in self.stack.layers:
@@ -193,10 +197,10 @@ class Regions:
 
     @cached_property
     def _row_scales(self) -> np.ndarray:
-        given = self.quantiser
-        rule = replace(self.rule, levels=given.levels, bin_width=given.bin_width) if given else self.rule
+        if self._given:
+            return np.array([*self._given.parameters.values()])[:, None].repeat(self.rows.regions.count, 1)
         low, high = self.row_ranges
-        return rule.scales(low, high, MAX_REGION_LEVELS)
+        return self.rule.scales(low, high, MAX_REGION_LEVELS)
 
     @cached_property
     def row_level_counts(self) -> np.ndarray:
@@ -209,6 +213,10 @@ class Regions:
     def _tops(self) -> np.ndarray:
         return self._of_regions(self.row_level_counts)
 
+    @property
+    def most_levels(self) -> int:
+        return max(self.row_level_counts.tolist())
+
     @cached_property
     def level_counts(self) -> Array:
         """Each region's own number of levels."""
@@ -217,6 +225,9 @@ class Regions:
     @cached_property
     def pixel_levels(self) -> Array:
         """uint16, from 1."""
+        if self._given and (line := self._given.line(self.raw.dtype)):
+            on_line = to_levels_on_line if self.xp is np else level_on_line
+            return on_line(self.raw, *line.values()).astype(np.uint16, copy=False)
         if self.xp is np:
             return to_levels(self.row_pixels.edges, self.raw, self._row_scales)
         scales = self.backend.asarray(self._row_scales)
@@ -362,15 +373,14 @@ class Regions:
     def average(self, values: Array, counted: Array) -> Array:
         """From (..., groups, regions) values, (..., rows) means over the groups and regions that counted."""
         xp = self.xp
-        values, counted = xp.atleast_2d(values), xp.atleast_2d(counted)
+        values, counted = (own[None] if own.ndim == 1 else own for own in (values, counted))
         if values.shape[-2] == 1 and not self.sliced:
             return xp.where(counted, values, np.nan)[..., 0, :]
         # In a fixed order: NumPy's own would depend on how many regions the batch has.
-        totals = reduce(np.add, xp.moveaxis(xp.where(counted, values, 0.0), -2, 0))
-        counts = counted.sum(axis=-2)
+        totals, counts = xp.where(counted, values, 0.0).cumsum(axis=-2)[..., -1, :], counted.sum(axis=-2)
         if self.sliced:
             totals, counts = (self._row_sums(sums) for sums in (totals, counts))
-        return totals / xp.where(counts > 0, counts, np.nan)
+        return totals / xp.where(counts, counts, np.nan)
 
     def _row_sums(self, values: Array) -> Array:
         rows = Segments.of_lengths(self.xp.tile(self._slices[1].lengths, values.size // self.count))

@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from gputex.backends.base import Backend
+from gputex.backends.cpu.spans import whole_rows
 from gputex.backends.memory import to_host
 from gputex.backends.region_counts import Grid
 from gputex.backends.segments import Segments, equal_neighbours
@@ -74,7 +75,7 @@ class Batch:
         return "labels" if "labels" in layers else None
 
     def block(self, channels: slice, region: Region, without: str | None = None) -> Block:
-        stack = self.stack.without(without)
+        stack = self.stack.without(without) if without in self.stack.layers else self.stack
         return Block(stack, region if stack.channel_axis is None else (channels, *region), self.backend)
 
     def read(self, channel: int, box: Region, outlined: bool = True) -> Patch:
@@ -95,17 +96,18 @@ class Batch:
 
     def find_rows(self) -> Rows:
         xp, (planes, height, width) = self.backend.xp, self.shape
-        units, block = np.arange(planes // self.depth), self.block(slice(0, 1), self.region)
-        if self._outliner == "labels":
-            return self._labelled_rows(*find_spans(block.layer("labels").reshape(self.shape)))
-        if self._outliner and (mask := block.flags("mask")) is not None:
-            places = find_spans(mask.reshape(self.shape))[0]
+        units = np.arange(planes // self.depth)
+        if self._outliner is None:
+            places = self.backend.asarray(whole_rows(planes, height, width))
+            edges = xp.arange(0, planes * height + 1, self.depth * height)
+        elif self._outliner == "labels":
+            labels = self.block(slice(0, 1), self.region).layer("labels")
+            return self._labelled_rows(*find_spans(labels.reshape(self.shape)))
         else:
-            places = xp.zeros((4, planes, height), np.int32)
-            places[0], places[1], places[3] = xp.arange(planes)[:, None], xp.arange(height), width
-            places = places.reshape(4, -1)
-        edges = xp.searchsorted(places[0], xp.arange(0, planes + 1, self.depth, dtype=np.int32))
-        return Rows(Spans(places, Segments(edges)), units, np.zeros_like(units))
+            mask = cast(Array, self.block(slice(0, 1), self.region).flags("mask"))
+            places = find_spans(mask.reshape(self.shape))[0]
+            edges = xp.searchsorted(places[0], xp.arange(0, planes + 1, self.depth, dtype=np.int32))
+        return Rows(Spans(places, Segments(edges)), units, np.zeros(len(units), np.int64))
 
     def _labelled_rows(self, places: Array, labels: Array) -> Rows:
         xp = self.backend.xp

@@ -11,7 +11,7 @@ import numpy as np
 from gputex.backends.base import Backend, Workload
 from gputex.core.boxes import Region, leading_extents, split, whole
 from gputex.core.caching import cached_property
-from gputex.core.levels import fitting_line, level_of, level_on_line
+from gputex.core.levels import level_of, level_on_line
 from gputex.core.tracing import Program, load, scalar
 from gputex.core.types import Array
 from gputex.pixels.blocks import Block
@@ -102,8 +102,7 @@ class Tile:
     def levels(self) -> Array:
         """uint16 grey levels from 1, and 0 where a pixel is invalid or outside the image."""
         assert self._quantiser is not None
-        scalars = self._quantiser.parameters
-        return self._padded(np.uint16, (self.is_short and fitting_line(self.dtype, **scalars)) or scalars)
+        return self._padded(np.uint16, self._quantiser.line(self.dtype) or self._quantiser.parameters)
 
     @cached_property
     def values(self) -> Array:

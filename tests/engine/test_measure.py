@@ -187,3 +187,17 @@ def test_ibsi_reference_values(backend, data_dir, aggregation):
     table = gputex.measure(image, families, mask=mask, bin_width=1, backend=backend, **layout)
     assert len(table) == 1
     ibsi.assert_matches(table.iloc[0], aggregation, data_dir)
+
+
+def test_a_table_is_an_ordinary_dataframe_and_shares_nothing_with_the_next():
+    frames, settings = patchwork((2, 12, 15)), {"labels": label_image((12, 15)), "diagnostics": True}
+    table = gputex.measure(frames, **settings)
+    expected = pd.DataFrame({name: column.tolist() for name, column in table.items()})
+    assert list(table.select_dtypes("int64")) == ["frame", "label", "pixels"]
+    pd.testing.assert_frame_equal(table, expected)
+    table.iloc[:, :] = 0
+    table.columns.name, table.index.name, table["more"] = "features", "rows", 1
+    table.attrs["features"][0].clear()
+    again = gputex.measure(frames, **settings)
+    pd.testing.assert_frame_equal(again, expected)
+    assert again.attrs["features"][0]["family"] == "glcm"

@@ -1,7 +1,9 @@
 """Every kind of count in regions, cell by cell against the oracle."""
 
 import gc
+import itertools
 import weakref
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -24,9 +26,9 @@ from tests.pixels.test_blocks import Counted
 LEVELS = 4
 
 
-def regions_of(levels, labels, backend, wrap=()):
+def regions_of(levels, labels, backend, wrap=(), count=LEVELS):
     call = Call.checked(
-        "glcm", ndim=levels.ndim, levels=LEVELS, value_range=(1, LEVELS + 1), wrap=wrap, channel_axis=None
+        "glcm", ndim=levels.ndim, levels=count, value_range=(1, count + 1), wrap=wrap, channel_axis=None
     )
     job = RegionJob(call, call.stack(levels, labels=labels), backend)
     job.fix_levels()
@@ -181,3 +183,18 @@ def test_a_call_lets_go_of_its_image_at_once(options):
         assert image() is None
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("count", [2, 32, 127, 128, 300])
+def test_pairs_of_large_and_small_regions_at_any_number_of_levels(count):
+    random, shape = np.random.default_rng(count), (90, 2100)  # rows are longer than one list of pairs
+    levels = random.integers(1, count + 1, shape)
+    labels = np.where(random.random(shape) < 0.001, 2, 1)
+    labels[20:25, 30:50], labels[-1, -3:] = 3, 4
+    names, regions = regions_of(levels, labels, "numpy", count=count)
+    offsets = [(0, 0, 1), (0, -1, 1), (0, 2, -17)]
+    tally = regions.pairs(tuple(zip(offsets)))
+    for owner, (label, (_, y, x)) in enumerate(itertools.product(names, offsets)):
+        own = np.pad(levels * (labels == label), 17)
+        ends = np.sort([own.ravel(), np.roll(own, (y, x), (0, 1)).ravel()], axis=0)
+        assert cells(tally, owner) == Counter(zip(*ends[:, ends[0] > 0].tolist(), strict=True))

@@ -12,6 +12,7 @@ from gputex.backends.base import Arrays, Backend, Compute, Workload, fill_in_pla
 from gputex.backends.cpu import pointwise, sliding, weighing
 from gputex.backends.machine import host_threads
 from gputex.backends.memory import on_gpu, to_host
+from gputex.core.caching import cached_property
 from gputex.core.counting import Counting
 from gputex.core.taps import Taps
 from gputex.core.tracing import Program
@@ -33,8 +34,11 @@ class CpuBackend(Backend):
     xp = np
 
     def __init__(self) -> None:
-        self.threads = host_threads()
         _keep_freed_pages()
+
+    @cached_property
+    def threads(self) -> int:  # type: ignore[override]
+        return host_threads()
 
     def asarray(self, array: Array) -> np.ndarray:
         return np.asarray(to_host(array))

@@ -19,6 +19,7 @@ STRETCH = 256  # pixels of the canvas whose neighbours are compared as vectors
 
 class Layout(NamedTuple):
     edges: np.ndarray  # of each region's pixels
+    starts: np.ndarray  # of each span's
     at: np.ndarray  # each pixel's place on its region's canvas
     shapes: np.ndarray  # for each region: depth, height, width, and the steps to the next plane and row
     size: int  # of the largest canvas
@@ -55,89 +56,19 @@ def _paint(canvas: np.ndarray, place: np.ndarray, level: np.ndarray, count: int,
 
 
 @inlined
-def _step(offsets: np.ndarray, number: int, shapes: np.ndarray, region: int) -> int:
+def step_of(offsets: np.ndarray, number: int, shapes: np.ndarray, region: int) -> int:
     return (
         offsets[number, 0] * shapes[region, 3] + offsets[number, 1] * shapes[region, 4] + offsets[number, 2]
     )
 
 
 @inlined
-def _fits(offsets: np.ndarray, number: int, shapes: np.ndarray, region: int) -> bool:
+def fits(offsets: np.ndarray, number: int, shapes: np.ndarray, region: int) -> bool:
     return (
         (abs(offsets[number, 0]) < shapes[region, 0])
         & (abs(offsets[number, 1]) < shapes[region, 1])
         & (abs(offsets[number, 2]) < shapes[region, 2])
     )
-
-
-@kernel
-def pairs(layout: Layout, levels: np.ndarray, tops: np.ndarray, offsets: np.ndarray, scratch: tuple) -> tuple:
-    """For each region and offset, the lower level, higher level and count of each kind of pair."""
-    canvas, cells, shift = pointer(scratch[0], 0), scratch[1].shape[1], scratch[2]
-    size = 1
-    for region in range(len(tops)):
-        size += min(layout.edges[region + 1] - layout.edges[region], (tops[region] + 1) ** 2) * len(offsets)
-    edges, values, counts = (
-        np.zeros(len(tops) * len(offsets) + 1, np.int64),
-        np.empty((2, size), np.int32),
-        np.empty(size),
-    )
-    lows, highs, found, end = pointer(values, 0), pointer(values, size), pointer(counts, 0), 0
-    for region in range(len(tops)):
-        first, top = layout.edges[region], tops[region]
-        count, place, level = (
-            layout.edges[region + 1] - first,
-            pointer(layout.at, first),
-            pointer(levels, first),
-        )
-        _paint(canvas, place, level, count, 1)
-        # Four offsets at a time share their loads, and need not wait for each other's cells.
-        in_fours = len(offsets) // 4 * 4 * (count > top * top and len(scratch[1]) == 4)
-        for number in range(len(offsets)):
-            in_fours *= _fits(offsets, number, layout.shapes, region)
-        for number in range(len(offsets)):
-            partner = pointer(canvas, _step(offsets, number, layout.shapes, region))
-            table = pointer(scratch[1], number % 4 * cells if number < in_fours else 0)
-            if not _fits(offsets, number, layout.shapes, region):
-                pass
-            elif count > top * top:
-                if number >= in_fours:
-                    for pixel in range(count):
-                        table[(np.int64(level[pixel]) << shift) + partner[place[pixel]]] += 1
-                elif number % 4 == 0:
-                    second = pointer(canvas, _step(offsets, number + 1, layout.shapes, region))
-                    third = pointer(canvas, _step(offsets, number + 2, layout.shapes, region))
-                    fourth = pointer(canvas, _step(offsets, number + 3, layout.shapes, region))
-                    for pixel in range(count):
-                        at, row = place[pixel], pointer(table, np.int64(level[pixel]) << shift)
-                        row[partner[at]] += 1
-                        row[cells + second[at]] += 1
-                        row[2 * cells + third[at]] += 1
-                        row[3 * cells + fourth[at]] += 1
-                for low in range(1, top + 1):
-                    table[low << shift] = 0
-                    for high in range(low, top + 1):
-                        total = table[(low << shift) + high]
-                        table[(low << shift) + high] = 0
-                        total += table[(high << shift) + low]
-                        table[(high << shift) + low] = 0
-                        lows[end], highs[end], found[end] = low, high, total
-                        end += total != 0
-            else:  # with fewer pixels than cells, the cells are listed as they are met
-                met = end
-                for pixel in range(count):
-                    own, other = np.int64(level[pixel]), np.int64(partner[place[pixel]])
-                    cell = lows[met] = (min(own, other) << shift) + max(own, other)
-                    met += table[cell] == 0
-                    table[cell] += 1
-                for entry in range(end, met):
-                    cell = lows[entry]
-                    lows[end], highs[end], found[end] = cell >> shift, cell & (1 << shift) - 1, table[cell]
-                    table[cell] = 0
-                    end += cell >> shift != 0
-            edges[region * len(offsets) + number + 1] = end
-        _paint(canvas, place, level, count * (region + 1 < len(layout.shapes)), 0)
-    return edges, values[0, :end], values[1, :end], counts[:end]
 
 
 @kernel
@@ -168,7 +99,7 @@ def runs(layout: Layout, levels: np.ndarray, tops: np.ndarray, offsets: np.ndarr
             pointer(levels, first),
         )
         for number in range(len(offsets)):
-            earlier = pointer(canvas, -abs(_step(offsets, number, layout.shapes, region)))
+            earlier = pointer(canvas, -abs(step_of(offsets, number, layout.shapes, region)))
             for pixel in range(count):
                 own, state = np.int64(level[pixel]), np.int64(earlier[place[pixel]])
                 goes_on = scalar(-np.int64(state & longer - 1 == own))  # a branch would be mispredicted
@@ -220,9 +151,9 @@ def neighbours(
                 low[x] = max(np.int16(np.int16(own[x]) - np.int16(tolerance)), np.int16(1))
                 width[x] = own[x] + tolerance - low[x]
             for number in range(len(offsets)):
-                if _fits(offsets, number, layout.shapes, region):
+                if fits(offsets, number, layout.shapes, region):
                     other, weight = (
-                        pointer(own, _step(offsets, number, layout.shapes, region)),
+                        pointer(own, step_of(offsets, number, layout.shapes, region)),
                         weights[number],
                     )
                     for x in range(STRETCH):
@@ -245,9 +176,10 @@ def neighbours(
 
 
 @kernel
-def edge_distances(layout: Layout, starts: np.ndarray, in_depth: bool, zeros: np.ndarray) -> np.ndarray:
+def edge_distances(layout: Layout, in_depth: bool, zeros: np.ndarray) -> np.ndarray:
     """The city-block steps from each pixel to the nearest one outside: along its span, then in two sweeps."""
     distances, canvas, span = np.empty(len(layout.at), np.int32), pointer(zeros, 0), 0
+    starts = layout.starts
     for region in range(len(layout.shapes)):
         first, row = span, layout.shapes[region, 4]
         plane = layout.shapes[region, 3] if in_depth else row

@@ -40,15 +40,23 @@ def sums(edges: np.ndarray, values: np.ndarray, weights: np.ndarray | None) -> n
 
 
 @kernel
-def entropies(edges: np.ndarray, counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
-    """Most counts are small whole numbers, whose logarithms are looked up."""
-    found, count = np.empty(len(totals)), pointer(counts, 0)
-    for piece in range(len(totals)):
-        whole, total = math.log2(totals[piece]), 0.0
+def summarise(edges: np.ndarray, values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The rows of a `Tally`'s `Summary`. Most counts are small whole numbers, whose logarithms are known."""
+    found, value, count = np.empty((5, len(edges) - 1)), pointer(values, 0), pointer(counts, 0)
+    for piece in range(len(edges) - 1):
+        total = first = squares = 0.0
+        for at in range(edges[piece], edges[piece + 1]):
+            total += count[at]
+            first += count[at] * value[at]
+            squares += count[at] * count[at]
+        mean, whole, second, bits = first / total, math.log2(total), 0.0, 0.0
         for at in range(edges[piece], edges[piece + 1]):
             near = min(int(count[at]), len(_LOGS) - 1)
-            total += count[at] * (whole - (_LOGS[near] if near == count[at] else math.log2(count[at])))
-        found[piece] = 0.0 if edges[piece + 1] - edges[piece] == 1 else total / totals[piece]
+            bits += count[at] * (whole - (_LOGS[near] if near == count[at] else math.log2(count[at])))
+            second += count[at] * (value[at] - mean) ** 2
+        found[0, piece], found[1, piece], found[2, piece] = total, mean, second / total
+        found[3, piece] = 0.0 if edges[piece + 1] - edges[piece] == 1 else bits / total
+        found[4, piece] = squares
     return found
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from gputex.backends.compiling import inlined, kernel, pointer
-from gputex.core.levels import level_of
+from gputex.core.levels import FRACTION_BITS, level_of
 
 _level_of = inlined(level_of)
 
@@ -68,14 +68,34 @@ def boxes(places: np.ndarray, edges: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def gather(dense: np.ndarray, firsts: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """Span k begins at dense[firsts[k]], and goes to the result from starts[k] on."""
-    packed = np.empty(starts[-1], dense.dtype)
-    for span in range(len(firsts)):
-        source, target = pointer(dense, firsts[span]), pointer(packed, starts[span])
-        for x in range(starts[span + 1] - starts[span]):
+def whole_rows(planes: int, height: int, width: int) -> np.ndarray:
+    places = np.zeros((4, planes * height), np.int32)
+    for row in range(planes * height):
+        places[0, row], places[1, row], places[3, row] = row // height, row % height, width
+    return places
+
+
+@kernel
+def gather(dense: np.ndarray, corner: tuple, places: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """`dense` is (plane, y, x) from `corner` on. Span k goes to the result from starts[k] on."""
+    packed, (_, height, width) = np.empty(starts[-1], dense.dtype), dense.shape
+    for span in range(places.shape[1]):
+        row = (places[0, span] - corner[0]) * height + places[1, span] - corner[1]
+        source = pointer(dense, row * width + places[2, span] - corner[2])
+        target = pointer(packed, starts[span])
+        for x in range(places[3, span]):
             target[x] = source[x]
     return packed
+
+
+@kernel
+def to_levels_on_line(values: np.ndarray, slope: int, intercept: int, levels: int) -> np.ndarray:
+    """`level_on_line`."""
+    found, value = np.empty(len(values), np.uint16), pointer(values, 0)
+    for at in range(len(values)):
+        level = np.int32(np.int64(value[at]) * slope + intercept >> FRACTION_BITS)
+        found[at] = min(max(level, np.int32(1)), np.int32(levels))
+    return found
 
 
 @kernel

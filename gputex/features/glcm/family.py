@@ -48,7 +48,8 @@ def _covariance(pairs: Pairs) -> Number:
 @FORMULAS.declare("NI2N", "glcm_Correlation")
 def correlation(pairs: Pairs) -> Number:
     """The linear dependence of neighbours, Σ (i − μ)(j − μ) p / σ²; 1 with one level."""
-    return np.where(variance(pairs) > 0, _covariance(pairs) / variance(pairs), 1.0)
+    spread = variance(pairs)
+    return np.where(spread > 0, _covariance(pairs) / spread, 1.0)
 
 
 @FORMULAS.declare("UR99", "glcm_SumSquares")
@@ -248,4 +249,4 @@ class GLCM(Directional):
         return regions.pairs(groups, self.weights)
 
     def summarise(self, regions: Regions, groups: Groups) -> RegionPairs:
-        return RegionPairs(self.tally(regions, groups), regions.level_counts.repeat(len(groups)))
+        return RegionPairs(self.tally(regions, groups), regions, len(groups))

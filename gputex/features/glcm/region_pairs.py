@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 
+from gputex.backends.cpu.region_pairs import marginals
 from gputex.backends.memory import to_host
 from gputex.backends.segments import Segments
 from gputex.backends.tally import Tally
@@ -11,64 +14,59 @@ from gputex.core.boxes import batch_length
 from gputex.core.caching import cached_property
 from gputex.core.settings import MAX_REGION_LEVELS
 from gputex.core.types import Array
+from gputex.pixels.regions import Regions
 
 
 class _RegionCell:
     """A pair of two levels is split evenly between two cells of the symmetric matrix."""
 
-    def __init__(self, tally: Tally):
-        self._tally = tally
-
-    @cached_property
-    def _equal(self) -> tuple[Segments, Array]:
-        """The counts of the pairs of one level, which are few."""
-        (low, high), segments = self._tally.values, self._tally.segments
-        entries = segments.xp.flatnonzero(low == high)
-        return Segments(segments.xp.searchsorted(entries, segments.edges)), self._tally.counts[entries]
+    def __init__(self, tally: Tally, equal: Tally):
+        self._tally, self._equal = tally, equal
 
     @cached_property
     def entropy(self) -> Array:
-        segments, counts = self._equal
-        return self._tally.entropy + (1 - segments.sums(counts) / self._tally.count)
+        return self._tally.entropy + (1 - self._equal.count / self._tally.count)
 
     @cached_property
     def energy(self) -> Array:
-        segments, counts = self._equal
-        return (self._tally.energy + segments.sums(counts, counts) / self._tally.count**2) * 0.5
+        return (self._tally.squares + self._equal.squares) / (2 * self._tally.count**2)
 
     @cached_property
     def peak(self) -> Array:
-        (segments, counts), tally = self._equal, self._tally
-        return (
-            np.maximum(segments.extremes(counts)[1], tally.segments.extremes(tally.counts)[1] / 2)
-            / tally.count
-        )
+        whole, split = (own.segments.extremes(own.counts)[1] for own in (self._equal, self._tally))
+        return np.maximum(whole, split / 2) / self._tally.count
+
+
+def _marginals(tally: Tally, top: int) -> Iterable[Tally]:
+    """The distributions of the sum, of the difference, of either level, and of the level of equal pairs."""
+    (low, high), segments, xp = tally.values, tally.segments, tally.segments.xp
+    if xp is np:
+        edges, values, counts = marginals(segments.edges, low, high, tally.counts, top)
+        return [
+            Tally(Segments(edges[kind]), (values[kind, :end],), counts[kind, :end])
+            for kind, end in enumerate(edges[:, -1].tolist())
+        ]
+    entries = xp.flatnonzero(low == high)
+    return (
+        tally.of(low + high),
+        tally.of(high - low),
+        Tally.side_by_side([tally.of(low), tally.of(high)]).merged(2),
+        Tally(Segments(xp.searchsorted(entries, segments.edges)), (low[entries],), tally.counts[entries]),
+    )
 
 
 class RegionPairs:
-    """The tally's values are each pair's lower and higher level."""
+    """The tally's values are each pair's lower and higher level. A region has `groups` owners."""
 
-    def __init__(self, tally: Tally, levels: Array):
-        self._tally, self._levels, self.count = tally, levels, tally.count
-        self._low, self._high = tally.values
-        self.cell = _RegionCell(tally)
+    def __init__(self, tally: Tally, regions: Regions, groups: int):
+        self._tally, self._regions, self._groups, self.count = tally, regions, groups, tally.count
+        self.sum, self.difference, self.level, equal = _marginals(tally, regions.most_levels)
+        self.cell = _RegionCell(tally, equal)
 
     @cached_property
     def levels(self) -> Array:
         """The region's number of levels, for each entry of `difference`."""
-        return self.difference.segments.spread(self._levels.astype(float))
-
-    @cached_property
-    def sum(self) -> Tally:
-        return self._tally.of(self._low + self._high)
-
-    @cached_property
-    def difference(self) -> Tally:
-        return self._tally.of(self._high - self._low)
-
-    @cached_property
-    def level(self) -> Tally:
-        return Tally.side_by_side([self._tally.of(self._low), self._tally.of(self._high)]).merged(2)
+        return self.difference.segments.spread(self._regions.level_counts.repeat(self._groups).astype(float))
 
     @cached_property
     def information(self) -> Array:
