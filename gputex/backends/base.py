@@ -33,6 +33,7 @@ class Workload(NamedTuple):
     halo: tuple[int, ...]
     resident: bool  # whether the result stays in this backend's memory
     own_bytes: int = 0  # further, for each of a tile's own pixels
+    share: float = 1.0  # of the pixels that are wanted, as far as is known
 
     def tile_extents(self, pixels: int) -> tuple[int, ...]:
         """The (z, y, x) of a tile of at most `pixels` that has little halo for its size."""

@@ -72,8 +72,15 @@ class Filler:
             plan.halo,
             resident,
             plan.own_bytes,
+            self._share(region),
         )
         backend.fill(out, cut_tiles(extents, stack.ndim, backend.tile_pixels(work), work), compute, work)
+
+    def _share(self, region: Region) -> float:
+        if not isinstance(where := self.stack.layers.get("where"), np.ndarray):
+            return 1.0
+        own = where[self.stack.index_of(where, region)]
+        return np.count_nonzero(own) / own.size
 
     def _fill_tile(self, region: Region, planes: Array) -> None:
         """Only the box around the wanted pixels is computed."""

@@ -58,8 +58,9 @@ class CpuBackend(Backend):
         return psutil.virtual_memory().available
 
     def tile_pixels(self, workload: Workload) -> int:
-        # Wide windows get larger tiles, and small jobs smaller ones, so that each thread has several.
-        pixels = max(TILE_PIXELS, 32 * workload.halo[1] * workload.halo[2] * max(1, workload.halo[0]))
+        # Wide or few windows get larger tiles, and small jobs smaller ones, so that each thread has several.
+        usual = int(TILE_PIXELS / max(4 * workload.share, 1 / 8)) if workload.share < 1 / 4 else TILE_PIXELS
+        pixels = max(usual, 32 * workload.halo[1] * workload.halo[2] * max(1, workload.halo[0]))
         if self.threads > 1:
             fewest = max(FEWEST_TILE_PIXELS, 8 * workload.halo[1] * workload.halo[2])
             pixels = min(pixels, max(fewest, workload.pixels // (4 * self.threads)))

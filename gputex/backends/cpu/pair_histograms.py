@@ -16,7 +16,7 @@ from gputex.backends.compiling import Pointer, inlined, kernel, pointer
 from gputex.backends.cpu import pair_bins as bins
 from gputex.backends.cpu.lanes import Vector, aligned_zeros, as_words, like, load, select, store, widen
 from gputex.backends.cpu.pair_bins import CELL, DIFFERENCE, FIELDS, HIGH, LANES, LOW, SUM, WEIGHT, State
-from gputex.backends.cpu.sliding import Sweep, wide_logs
+from gputex.backends.cpu.sliding import Sweep, find_tracks, wide_logs
 from gputex.core.counting import Counting
 
 
@@ -215,7 +215,7 @@ def _kernel(needs: tuple[bool, ...]) -> Any:
 
 
 def histogram_slider(
-    counting: Counting, sweep: Sweep, tracks: np.ndarray
+    counting: Counting, sweep: Sweep
 ) -> Callable[[np.ndarray, np.ndarray, np.ndarray], None]:
     """A function of one group's described pairs and their sheets, which writes the histograms' words."""
     capacity = max(histogram.capacity for histogram in counting.histograms.values())
@@ -235,6 +235,7 @@ def histogram_slider(
         np.empty(LANES, wide),
     )
     strides = (sweep.strides[1], sweep.wanted.shape[-1])
+    tracks = find_tracks(sweep.wanted, sweep.padded_shape, counting.window[1] // 2, LANES)
     return lambda pairs, sheets, out: slide(
         pairs, sheets, tracks, strides, counting.levels, state, *ways, out
     )

@@ -1,25 +1,24 @@
 """The co-occurrence counter. `gputex/features/glcm/pairs.py` says what its words mean.
 
-Sums of weights are box sums, whatever the window. The histograms are in `pair_histograms.py`
-and `lone_pairs.py`.
+Sums of weights are box sums, whatever the window. The histograms are in `pair_histograms.py`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
 
 from gputex.backends.compiling import kernel, pointer
-from gputex.backends.cpu.lone_pairs import lone_counter
+from gputex.backends.cpu.lone_pairs import count_lone, lone_cost
 from gputex.backends.cpu.pair_bins import DIFFERENCE, FIELDS, FIRST_BIN, LANES, LOW, SUM
 from gputex.backends.cpu.pair_histograms import histogram_slider
-from gputex.backends.cpu.sliding import Sweep, anchor_box, find_tracks
+from gputex.backends.cpu.sliding import LoneCounter, Spread, Sweep, anchor_box
 from gputex.core.counting import Counting
 
 _INVALID = sum(first << 16 * field for field, first in enumerate(FIRST_BIN))  # the first four fields
-SLIDING_COST = 1.5  # of a pair that slides through one histogram's lanes, in pairs of a lone window
+# Roughly in cycles: a pixel's share of a box sum, and a pair that slides through one histogram's lanes.
+BOX_COST, SLIDING_COST = 2.5, 14
 
 
 @kernel
@@ -86,15 +85,14 @@ def _geometry(
     return boxes, np.array(sheets, np.int64).reshape(-1, 3)
 
 
-def _histogram_counter(counting: Counting, sweep: Sweep) -> Callable[..., None]:
-    """Whichever way is faster for these windows. Both give the same words."""
+def lone_counter(counting: Counting, spread: Spread) -> LoneCounter | None:
     depth, height, width = counting.window
-    tracks = find_tracks(sweep.wanted, sweep.padded_shape, height // 2, LANES)
-    slid = (tracks[:, 2] + width - 1) @ (tracks[:, 3] + height - 1)
-    alone = np.count_nonzero(sweep.wanted) * (height * width + counting.levels // depth)
-    if alone < SLIDING_COST * len(counting.histograms) * slid:
-        return lone_counter(counting, sweep)
-    return histogram_slider(counting, sweep, tracks)
+    words = counting.words["sum"] + counting.words["difference"]
+    overlap = 1 + (width - 1) / LANES
+    slid = min(overlap * spread.pixels, overlap * spread.windows + spread.stretches * height * width)
+    together = BOX_COST * (2 + depth * words) * spread.pixels
+    together += SLIDING_COST * len(counting.histograms) * depth * slid
+    return count_lone if spread.windows * lone_cost(counting) < together else None
 
 
 def count(counting: Counting, sweep: Sweep, words: np.ndarray) -> None:
@@ -106,7 +104,7 @@ def count(counting: Counting, sweep: Sweep, words: np.ndarray) -> None:
         for name, field in (("sum", SUM), ("difference", DIFFERENCE))
         for weights in counting.tables[name].T
     ]
-    slide_histograms = _histogram_counter(counting, sweep) if counting.histograms else None
+    slide_histograms = histogram_slider(counting, sweep) if counting.histograms else None
     for group, offsets in enumerate(counting.groups):
         boxes, sheets = _geometry(counting, group, sweep.strides, size)
         for member, offset in enumerate(offsets):

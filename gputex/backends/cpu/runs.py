@@ -12,6 +12,7 @@ import numpy as np
 
 from gputex.backends.compiling import Pointer, inlined, kernel, pointer, scalar
 from gputex.backends.cpu.lanes import aligned_zeros, load, splat
+from gputex.backends.cpu.lone_runs import count_lone_runs
 from gputex.backends.cpu.run_corners import corners_are_faster, count_corners, level_repeats, write_words
 from gputex.backends.cpu.run_marks import (
     ALONE,
@@ -25,8 +26,10 @@ from gputex.backends.cpu.run_marks import (
     list_changes,
     mark_runs,
 )
-from gputex.backends.cpu.sliding import Sweep, wide_logs
+from gputex.backends.cpu.sliding import LoneCounter, Spread, Sweep, wide_logs
 from gputex.core.counting import Counting
+
+LONE_COST, CORNER_COST = 0.6, 14  # of a lone window's pixel, and of a tile's when it is counted by corners
 
 
 @inlined
@@ -122,6 +125,29 @@ def _padded_table(counting: Counting) -> tuple[np.ndarray, int, int]:
     return table, lanes, level_lanes
 
 
+def _is_linear(counting: Counting) -> bool:
+    """Whether the rows of the table give every word, so that no histogram need be kept."""
+    in_rows = "level_repeats" not in counting.words or _padded_table(counting)[2] > 0
+    return in_rows and "cell_entropy" not in counting.words
+
+
+def lone_counter(counting: Counting, spread: Spread) -> LoneCounter | None:
+    """Costs are in pixels that join or leave a sliding window."""
+    depth, height, width = counting.window
+    together = 2 * depth * height * min(spread.pixels, spread.windows + width // 2 * spread.stretches)
+    if depth == 1 and len(counting.groups[0]) == 1:
+        together = min(together, CORNER_COST * spread.pixels)
+    is_faster = LONE_COST * spread.windows * (depth * height * width + 16) < together
+    return _count_lone if is_faster and _is_linear(counting) else None
+
+
+def _count_lone(counting: Counting, sweep: Sweep, centres: np.ndarray, words: np.ndarray) -> None:
+    table, lanes, _ = _padded_table(counting)
+    for group, offsets in enumerate(counting.groups):
+        marks = mark_runs(sweep, offsets, counting.window)
+        count_lone_runs(marks, centres, offsets, counting.window, sweep.strides, table, lanes, words[group])
+
+
 def count(counting: Counting, sweep: Sweep, words: np.ndarray) -> None:
     table, lanes, level_lanes = _padded_table(counting)
     needs = ("level_repeats" in counting.words, "cell_entropy" in counting.words)
@@ -129,7 +155,7 @@ def count(counting: Counting, sweep: Sweep, words: np.ndarray) -> None:
     cell_bins = np.empty(table[..., 0].size * needs[1], np.int32)
     spill = np.empty(lanes, np.int64)
     workspace = (table, table.view(np.uint16), *wide_logs(counting), level_bins, cell_bins, spill)
-    cornered = counting.window[0] == 1 and not needs[1] and needs[0] == (level_lanes > 0)
+    cornered = counting.window[0] == 1 and _is_linear(counting)
     for group, offsets in enumerate(counting.groups):
         marks = mark_runs(sweep, offsets, counting.window)
         if cornered and corners_are_faster(sweep, marks, offsets, counting.window):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import lru_cache
 from importlib import import_module
 from itertools import chain
@@ -9,15 +10,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputex.backends.compiling import inlined, kernel
+from gputex.backends.compiling import inlined, kernel, pointer
 from gputex.backends.cpu.pointwise import run_program
 from gputex.core.counting import FIXED_BITS, Counting
 from gputex.core.settings import Offset, Window
 from gputex.core.tracing import Number, Program, as_traced, load
 
+_NO_SPANS = np.empty((0, 3), np.int64)
+
 
 class Sweep(NamedTuple):
-    """What a counter slides over. Each counter module has `count(counting, sweep, words)`."""
+    """What a counter slides over. Each counter module has `count(counting, sweep, words)`.
+
+    It may also have `lone_counter(counting, spread)`, which gives a `LoneCounter` if that is faster.
+    """
 
     levels: np.ndarray  # flat and padded
     spans: np.ndarray  # (first window's centre in `levels`, its place in the tile, number of windows)
@@ -36,6 +42,18 @@ class Sweep(NamedTuple):
     def window_pixels(self, window: Window) -> np.ndarray:
         """For each (z, y, x) of a window, how far it lies from the centre."""
         return np.tensordot(self.strides, np.indices(window), 1) - np.dot(self.strides, np.array(window) // 2)
+
+
+class Spread(NamedTuple):
+    """How the wanted windows of a tile lie."""
+
+    windows: int
+    stretches: int  # of neighbours along x
+    pixels: int  # of the tile with its halo
+
+
+# Writes the same words as `count`, for windows with the given centres, side by side.
+LoneCounter = Callable[[Counting, Sweep, np.ndarray, np.ndarray], None]
 
 
 @inlined
@@ -147,14 +165,61 @@ def _finishing_program(counting: Counting) -> Program:
     )
 
 
+@kernel
+def _centres(places: np.ndarray, shape: tuple, padded: tuple) -> np.ndarray:
+    centres = np.empty_like(places)
+    for number, place in enumerate(places):
+        row, x = divmod(place, shape[3])
+        frame, z = divmod(row // shape[2], shape[1])
+        centres[number] = row_origin(frame, z, row % shape[2], shape, padded) + x
+    return centres
+
+
+@kernel
+def _spread(values: np.ndarray, places: np.ndarray, planes: np.ndarray, out: np.ndarray) -> None:
+    """Writes `values` to their rising `places` in some planes, and NaN elsewhere."""
+    _, frames, depth, height, width = out.shape
+    for plane in planes:
+        value, number, first = pointer(values, plane * values.shape[1]), 0, 0
+        for frame, z, y in np.ndindex(frames, depth, height):
+            at = plane * out.strides[0] + frame * out.strides[1] + z * out.strides[2] + y * out.strides[3]
+            row = pointer(out, at // out.itemsize)
+            for x in range(width):
+                row[x] = np.nan
+            while number < len(places) and places[number] < first + width:
+                row[places[number] - first] = value[number]
+                number += 1
+            first += width
+
+
+def _room_for_words(counting: Counting, windows: int) -> np.ndarray:
+    # An odd number of cache lines to a plane keeps the planes of one pixel out of each other's way.
+    pitch = (-(-windows // 8) | 1) * 8
+    return np.empty((len(counting.groups), counting.word_count, pitch), counting.word_type)
+
+
+def _count_apart(count: LoneCounter, counting: Counting, sweep: Sweep, out: np.ndarray) -> None:
+    """The wanted windows' words and features lie side by side, and only then go to their places."""
+    places = np.flatnonzero(sweep.wanted)
+    words = _room_for_words(counting, len(places))
+    count(counting, sweep, _centres(places, sweep.wanted.shape, sweep.padded_shape), words)
+    planes, row = [plane for plane in chain(*counting.planes) if plane >= 0], (-1, 1, 1, 1, words.shape[2])
+    features = np.empty((max(planes) + 1, words.shape[2]), np.float32)
+    arrays = {"words": words, "wanted": np.arange(words.shape[2]) < len(places), "out": features}
+    run_program(_finishing_program(counting), {name: own.reshape(row) for name, own in arrays.items()}, {})
+    _spread(features, places, np.array(planes), out)
+
+
 def slide(counting: Counting, levels: np.ndarray, wanted: np.ndarray, out: np.ndarray) -> None:
     *_, height, width = levels.shape
-    spans = _find_spans(wanted[0], levels.shape[2:], counting.window[2] // 2 * counting.incremental)
-    # An odd number of cache lines to a plane keeps the planes of one pixel out of each other's way.
-    pitch = (-(-wanted.size // 8) | 1) * 8
-    words: np.ndarray = np.empty((len(counting.groups), counting.word_count, pitch), counting.word_type)
     counter = import_module(f"gputex.backends.cpu.{counting.counter}")
-    sweep = Sweep(levels.reshape(-1), spans, (height * width, width, 1), wanted[0], levels.shape[2:])
-    counter.count(counting, sweep, words)
-    planes = words.reshape(-1, pitch)[:, : wanted.size].reshape(-1, *wanted.shape[1:])
+    sweep = Sweep(levels.reshape(-1), _NO_SPANS, (height * width, width, 1), wanted[0], levels.shape[2:])
+    if hasattr(counter, "lone_counter") and (windows := np.count_nonzero(flat := wanted.ravel())) < flat.size:
+        spread = Spread(int(windows), int(np.count_nonzero(flat[1:] > flat[:-1])) + 1, levels.size)
+        if count := counter.lone_counter(counting, spread):
+            _count_apart(count, counting, sweep, out)
+            return
+    spans = _find_spans(wanted[0], levels.shape[2:], counting.window[2] // 2 * counting.incremental)
+    counter.count(counting, sweep._replace(spans=spans), words := _room_for_words(counting, wanted.size))
+    planes = words.reshape(-1, words.shape[2])[:, : wanted.size].reshape(-1, *wanted.shape[1:])
     run_program(_finishing_program(counting), {"words": planes, "wanted": wanted, "out": out}, {})

@@ -42,8 +42,8 @@ def test_each_way_to_count_histograms_gives_the_same_bits(monkeypatch, shape, wi
     family = gputex.GLCM([name for name in gputex.GLCM.known if name != "mcc"], aggregate=aggregate)
     places = {"mask": speckle(shape, 0.97), "where": spots(shape, 200)}
     results = []
-    for sliding_cost, recounted_levels in ((0, 0), (0, 256), (np.inf, 0)):
-        monkeypatch.setattr(pairs, "SLIDING_COST", sliding_cost)
+    for lone_cost, recounted_levels in ((np.inf, 0), (np.inf, 256), (0, 0)):
+        monkeypatch.setattr(pairs, "lone_cost", lambda _, cost=lone_cost: cost)
         monkeypatch.setattr(pair_bins, "RECOUNTED_LEVELS", recounted_levels)
         results.append(
             gputex.extract(patchwork(shape), family, window=window, backend="numpy", **places).array
