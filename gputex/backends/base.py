@@ -6,8 +6,8 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 from contextlib import AbstractContextManager, nullcontext
+from contextvars import copy_context
 from threading import Event, Lock
 from typing import Any, NamedTuple, TypeVar
 
