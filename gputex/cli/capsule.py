@@ -179,7 +179,7 @@ def _further_rows(row: dict[str, float], repeats: int) -> dict[str, str]:
     """Those that apply to this split and recipe. The others are NaN or missing."""
     rows = {}
     if row.get("auc_mean", -1) >= 0:
-        rows[f"Mean AUC of {repeats} random splits"] = f"{row['auc_mean']:.3f}"
+        rows[f"Mean AUC of {repeats} random split{'s' * (repeats > 1)}"] = f"{row['auc_mean']:.3f}"
         rows["  their range"] = f"{row['auc_least']:.3f}-{row['auc_most']:.3f}"
     if row.get("in_box", -1) >= 0:
         rows["Hottest patch in the box (%)"] = f"{100 * row['in_box']:.0f}"

@@ -111,7 +111,7 @@ def _rows_of(
 def _deliver(table: pd.DataFrame, out: Path | None, plot: Path | None, overwrite: bool) -> None:
     if out:
         write_table(table, out, overwrite)
-        say(f"{out}: {len(table)} rows, {table.shape[1]} columns")
+        say(f"{out}: {len(table)} row{'s' * (len(table) != 1)}, {table.shape[1]} columns")
     elif sys.stdout.isatty():
         say(csv_text(table).removesuffix("\n"))
     else:  # UTF-8, whatever the locale

@@ -86,7 +86,10 @@ class Survey:
         self.finds = self.finder is not None and (self.given is None or self.given.has_borders)
         self.has_borders = self.finds or bool(self.given and self.given.has_borders)
         if not self.has_labels and not self.has_borders:
-            raise InputError("the outline shows neither borders nor tissues; give contours or VH pictures")
+            advice = f", or {option('mask_holds', 'wall')}" if self.given and self.given.is_unclear else ""
+            raise InputError(
+                f"the outline shows neither borders nor tissues; give contours or VH pictures{advice}"
+            )
         self.cautions: list[str] = []
         self._rows: list[dict] = []
 

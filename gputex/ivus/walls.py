@@ -85,7 +85,7 @@ def borders_of(wall: np.ndarray, bridge: bool = False) -> Borders | None:
     crop = np.pad(wall[box], 1)
     vessel = ndimage.label(~crop)[0] != 1
     lumen = largest_part(vessel & ~crop)
-    if lumen.sum() < _LEAST_LUMEN * vessel.sum():
+    if is_open := lumen.sum() < _LEAST_LUMEN * vessel.sum():
         if not bridge or (straight := _closed(crop)) is None:
             return None
         lumen, vessel = straight
@@ -94,10 +94,9 @@ def borders_of(wall: np.ndarray, bridge: bool = False) -> Borders | None:
         down, right = (np.argwhere(crop) - np.argwhere(lumen).mean(axis=0)).T
         if len(np.unique(np.arctan2(down, right) // (2 * math.pi / _SECTORS))) < _LEAST_WALLED:
             return None
-        lumen = _less_gaps(straight, crop)
     found = Borders(np.zeros_like(wall), np.zeros_like(wall))
     found.lumen[box], found.vessel[box] = lumen[1:-1, 1:-1], vessel[1:-1, 1:-1]
-    return found
+    return _curved(found, wall) if is_open else found
 
 
 def rim_of(wall: np.ndarray) -> Borders | None:
@@ -119,21 +118,27 @@ def _closed(wall: np.ndarray, bulge: float = 0.0) -> Borders | None:
     return Borders(lumen, filled(wall | lumen))
 
 
-def _less_gaps(straight: Borders, wall: np.ndarray) -> np.ndarray:
-    """The lumen, whose border runs on across each gap from the wall on either side."""
-    lumen, vessel = straight
-    centre = np.unravel_index(ndimage.distance_transform_edt(lumen).argmax(), lumen.shape)
-    down, right = np.indices(lumen.shape) - np.reshape(centre, (2, 1, 1))
-    degrees = np.rint(np.degrees(np.arctan2(down, right))).astype(int) % 360
-    fan = Fan(np.array(centre), straight.box, 360)
-    is_open = fan.reach(wall) == 0
-    is_open[degrees[lumen & ndimage.binary_dilation(~vessel)]] = True  # a slit may lie between two rays
-    is_open = ndimage.maximum_filter1d(is_open, 2 * _BESIDE_GAP + 1, mode="wrap")
-    if is_open.all():
-        return lumen
-    walled = np.flatnonzero(~is_open)
-    reach = np.interp(np.arange(360), walled, fan.reach(lumen)[walled], period=360)
-    return largest_part(lumen & (~is_open[degrees] | (np.hypot(down, right) <= reach[degrees])))
+def _curved(straight: Borders, wall: np.ndarray) -> Borders:
+    """With each border running on across the gaps, as it does on either side."""
+    chords = straight.lumen & ~ndimage.binary_erosion(straight.vessel)
+
+    def continued(region: np.ndarray) -> np.ndarray:
+        box = straight.box
+        depths = ndimage.distance_transform_edt(np.pad(region[box], 1))
+        centre = np.add(np.unravel_index(depths.argmax(), depths.shape), [axis.start - 1 for axis in box])
+        down, right = np.indices(wall.shape) - centre[:, None, None]
+        degrees = np.rint(np.degrees(np.arctan2(down, right))).astype(int) % 360
+        fan = Fan(centre, box, 360)
+        is_open = fan.reach(wall) == 0
+        is_open[degrees[chords]] = True  # a slit may lie between two rays
+        is_open = ndimage.maximum_filter1d(is_open, 2 * _BESIDE_GAP + 1, mode="wrap")
+        if not len(walled := np.flatnonzero(~is_open)):
+            return region
+        reach = np.interp(np.arange(360), walled, fan.reach(region)[walled], period=360)
+        return np.where(is_open[degrees], np.hypot(down, right) <= reach[degrees], region)
+
+    vessel = continued(straight.vessel) | straight.vessel
+    return Borders(largest_part(continued(straight.lumen) & vessel & ~wall), vessel)
 
 
 def open_degrees(wall: np.ndarray) -> int:

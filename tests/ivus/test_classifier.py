@@ -305,4 +305,4 @@ def test_the_lumen_does_not_leak_into_a_gap(walled, degrees, as_mask):
     labels = less_a_wedge(walled.labels, degrees)
     found, whole = gputex.ivus.measure(labels > 0 if as_mask else labels), gputex.ivus.measure(walled.labels)
     for column in ("lumen_px", "vessel_px"):
-        np.testing.assert_allclose(found[column], whole[column], rtol=0.04)
+        np.testing.assert_allclose(found[column], whole[column], rtol=0.03)
