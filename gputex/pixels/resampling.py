@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +48,15 @@ class Axis(NamedTuple):
         start, stop = (old.start - 1 - self.first) / self.step, (old.stop - self.first) / self.step
         start = min(max(math.floor(start) + 1, 0), self.length - 1)
         return slice(start, min(max(math.ceil(stop), start + 1), self.length))
+
+
+def _as_meant(step: float) -> float:
+    """The simple fraction, if it is one but for a file's rounding, which would otherwise decide ties.
+
+    From 3 mm to 2, new pixels lie halfway between old ones, where a mask is exactly at its threshold.
+    """
+    simple = float(Fraction(step).limit_denominator(128)) if math.isfinite(step) else step
+    return simple if math.isclose(simple, step, rel_tol=5 * SLACK) else step
 
 
 def _taps(places: np.ndarray, order: int) -> tuple[slice, np.ndarray, np.ndarray]:
@@ -163,8 +173,9 @@ class Resample:
                 continue
             if grid.wrapped[n]:
                 raise InputError(f"an axis in {option('wrap')} cannot be resampled; give None as its spacing")
-            count = max(1, math.ceil(min(length * old / new, 1e15) * (1 - SLACK / 8)))
-            axes.append(Axis((length - 1 - (count - 1) * new / old) / 2, new / old, count))
+            step = _as_meant(new / old)
+            count = max(1, math.ceil(min(length / step, 1e15) * (1 - SLACK / 8)))
+            axes.append(None if step == 1 else Axis((length - 1 - (count - 1) * step) / 2, step, count))
             spacing[n] = new
         shape = tuple(axis.length if axis else length for axis, length in zip(axes, grid.shape, strict=True))
         if math.prod(shape) > max(MOST_GROWTH * math.prod(grid.shape), 1 << 20):

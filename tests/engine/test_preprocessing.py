@@ -299,3 +299,30 @@ def test_a_label_that_resampling_loses_is_named():
 def test_mistakes_are_named(options, message):
     with pytest.raises(gputex.InputError, match=message):
         gputex.measure(SCAN, **options)
+
+
+@pytest.mark.parametrize("error", [-1e-6, -4e-8, 1e-8, 1e-6])
+@pytest.mark.parametrize(("old", "new"), [(3, 2), (0.8, 1.6), (2.5, 1)])
+def test_the_rounding_of_a_files_spacing_changes_no_resampled_pixel(old, new, error):
+    image, labels = np.random.default_rng(0).random((2, 20, 20))
+    options = {"labels": labels > 0.4, "resample": new, "diagnostics": True}
+    exact, rounded = (
+        gputex.measure(image, ["stats", "glcm"], spacing=own, **options) for own in (old, old * (1 + error))
+    )
+    assert rounded.equals(exact)
+
+
+def test_negative_labels_are_resampled_like_any_other():
+    image, labels = np.random.default_rng(0).random((12, 12)), np.repeat([[1] * 5 + [2] * 7], 12, axis=0)
+    plain, negative = (
+        gputex.measure(image, "stats_mean", labels=own, spacing=1, resample=2) for own in (labels, -labels)
+    )
+    assert negative["label"].tolist() == [-2, -1]
+    assert negative["stats_mean"].tolist() == plain["stats_mean"].tolist()[::-1]
+
+
+@pytest.mark.parametrize("own", [gputex.LoG(1.5), gputex.Gabor(2, 4)])
+def test_the_rounding_of_a_files_spacing_changes_no_filters_reach(own):
+    image = np.random.default_rng(0).random((40, 40))
+    less, more = (gputex.extract(image, "response", spacing=0.8 + by, filters=own) for by in (-2e-8, 2e-8))
+    np.testing.assert_allclose(less.array, more.array, atol=1e-6)

@@ -23,7 +23,12 @@ class Mask:
 
     def flattened(self) -> np.ndarray:
         """Where segments overlap, the highest label."""
-        return reduce(np.maximum, self.layers)
+        return reduce(_higher, self.layers)
+
+
+def _higher(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    highest = np.maximum(first, second)
+    return np.where(highest, highest, np.minimum(first, second)) if highest.dtype.kind == "i" else highest
 
 
 def chosen(names: dict[int, str], wanted: list[str] | None, subject: str) -> dict[int, str]:
@@ -38,7 +43,7 @@ def chosen(names: dict[int, str], wanted: list[str] | None, subject: str) -> dic
 
 def pack(segments: Iterable[tuple[int, list[Piece]]], names: dict[int, str], shape: tuple[int, ...]) -> Mask:
     """Puts each numbered segment in the first layer that has room for it."""
-    dtype = np.min_scalar_type(max(names, default=0))
+    dtype = np.min_scalar_type(max(names, default=0)) if min(names, default=0) >= 0 else np.dtype(np.int64)
     layers = [np.zeros(shape, dtype)]
     for number, pieces in segments:
         free = (layer for layer in layers if not any(layer[box][own].any() for box, own in pieces))

@@ -19,6 +19,11 @@ POOLINGS = ("average", "max", "min")
 MOST_REACH = 2048  # in pixels, to either side
 
 
+def in_pixels(length: float, step: float) -> float:
+    """For a kernel's reach, which the rounding of a file's spacing must not decide."""
+    return float(f"{min(length / step, 1e9):.5g}")
+
+
 def positive(value: object, name: str) -> float:
     if (number := finite_number(value, name)) <= 0:
         raise InputError(f"{name} must be above 0, not {value}")

@@ -13,7 +13,7 @@ from gputex.core.boxes import Region
 from gputex.core.errors import InputError
 from gputex.core.settings import finite_number, one_of
 from gputex.core.types import Array
-from gputex.pixels.filters.base import POOLINGS, Filter, pooled, positive
+from gputex.pixels.filters.base import POOLINGS, Filter, in_pixels, pooled, positive
 from gputex.pixels.patches import Patch
 
 TRUNCATE = 4.5  # in sigmas, where the envelope is 4e-5
@@ -69,7 +69,7 @@ class Gabor(Filter):
         return 3 if self.planes == 3 else 2
 
     def radii(self, steps: tuple[float, ...]) -> tuple[int, ...]:
-        return tuple(math.ceil(min(TRUNCATE * self.sigma / min(self.gamma, 1) / step, 1e9)) for step in steps)
+        return tuple(math.ceil(in_pixels(TRUNCATE * self.sigma / min(self.gamma, 1), step)) for step in steps)
 
     def respond(self, patch: Patch, box: Region) -> Iterator[Array]:
         count = round(360 / (self.angle_step or 360))

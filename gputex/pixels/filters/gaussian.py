@@ -12,7 +12,7 @@ import numpy as np
 from gputex.core.boxes import Region
 from gputex.core.errors import InputError
 from gputex.core.types import Array
-from gputex.pixels.filters.base import Filter, positive, words
+from gputex.pixels.filters.base import Filter, in_pixels, positive, words
 from gputex.pixels.filters.separable import Kernel, apply_products
 from gputex.pixels.patches import Patch
 
@@ -57,7 +57,8 @@ class _Bell(Filter):
         self.settle(sigma=positive(self.sigma, "sigma"), truncate=positive(self.truncate, "truncate"))
 
     def radii(self, steps: tuple[float, ...]) -> tuple[int, ...]:
-        return tuple(max(1, int(min(self.truncate * self.sigma / step + 0.5, 1e9))) for step in steps)
+        reaches = (in_pixels(self.truncate * self.sigma, step) for step in steps)
+        return tuple(max(1, int(reach + 0.5)) for reach in reaches)
 
     def kernels(self, steps: tuple[float, ...], order: int) -> list[Kernel]:
         """For each filtered axis. Derivatives are by the pixel's shortest side, along any axis."""
