@@ -19,7 +19,7 @@ from gputex.io.colour import is_grey
 from gputex.io.source import Spacing, blame, size_text
 from gputex.ivus.contours import LUMEN, VESSEL, Contours, fill, is_contour_file, read_contours, whole_frames
 from gputex.ivus.pullback import FramesLike, Pullback, as_pullback
-from gputex.ivus.tissues import FIBROUS, MEDIA, NAMES, as_told_apart, nearest_vh_colours
+from gputex.ivus.tissues import FIBROUS, MEDIA, NAMES, as_told_apart, corners_of, nearest_vh_colours
 from gputex.ivus.walls import (
     Borders,
     borders_of,
@@ -221,7 +221,9 @@ def _from_maps(maps: Sliceable, pullback: Pullback, mask_holds: str | None) -> P
     judged = _judged(picture, pullback)
     lumen = _lumen_value(judged)
     values = {value for own in judged for value in np.unique(own).tolist()} - {0}
-    labelled = lumen is None and (in_colour or (len(values) > 1 and values <= NAMES.keys()))
+    # One value, or one colour other than the media's, is a mask.
+    several = len(values) > 1 or (in_colour and values <= {MEDIA})
+    labelled = lumen is None and several and values <= NAMES.keys()
     is_mask = lumen is None and not labelled
     gaps = [open_degrees(own != 0) for own in judged if lumen is None] or [360]
     gap = median_high(gaps)
@@ -237,6 +239,11 @@ def _from_maps(maps: Sliceable, pullback: Pullback, mask_holds: str | None) -> P
         raise InputError(
             "the mask is a filled disc over the catheter, so the lumen would count as plaque; take the lumen "
             "out of it, or give 1 for lumen and 2 for wall"
+        )
+    if (closed or lumen is not None) and 2 * sum(corners_of(own).all() for own in judged) > len(judged):
+        raise InputError(
+            "the outline reaches all four corners, so the whole frame would count as the vessel; give 0, or "
+            "black, to all that lies outside it"
         )
 
     def section(frame: int) -> Section:
@@ -312,7 +319,8 @@ def _open_maps(path: Any, pullback: Pullback) -> Sliceable:
 
 
 def _colours_of(pictures: Sliceable, frame: int) -> np.ndarray:
-    picture = np.asarray(to_host(pictures[frame]))
+    stored = pictures[frame]
+    picture = stored.filled(0) if isinstance(stored, np.ma.MaskedArray) else np.asarray(to_host(stored))
     try:
         return nearest_vh_colours(picture)
     except ValueError as error:

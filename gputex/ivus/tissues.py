@@ -48,6 +48,10 @@ def as_told_apart(labels: np.ndarray, tissues: int, media: bool) -> np.ndarray:
     return np.array([0, 1, 2, 3, MEDIA if media else 0, fibrous], np.uint8).take(labels)
 
 
+def corners_of(picture: np.ndarray) -> np.ndarray:
+    return picture[[0, 0, -1, -1], [0, -1, 0, -1]]
+
+
 def nearest_vh_colours(picture: np.ndarray) -> np.ndarray:
     """The label of each pixel of an RGB picture in VH colours on black: four tissues, and the media."""
     if picture.dtype != np.uint8 or picture.shape[-1] != 3:
@@ -62,6 +66,13 @@ def nearest_vh_colours(picture: np.ndarray) -> np.ndarray:
         )
     labels = np.zeros(lit.shape, np.uint8)
     labels[lit] = distances.argmin(axis=1)
+    if (corners_of(labels) == DENSE_CALCIUM).all() and (labels != DENSE_CALCIUM).any():
+        raise InputError("its background is white, as dense calcium is; export the tissue map on black")
+    reds, _, blues = picture[lit & (green < _BLACK_UP_TO)].T.astype(int)
+    if np.count_nonzero(blues - reds > 128) > np.count_nonzero(reds - blues > 128):
+        raise InputError(
+            "it has blue where VH has red, as from OpenCV; pass picture[..., ::-1], which is RGB"
+        )
     return labels
 
 

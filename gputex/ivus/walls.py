@@ -9,7 +9,7 @@ from scipy import ndimage, spatial
 
 from gputex.core.boxes import Region, bounding_box
 from gputex.ivus.contours import LUMEN, VESSEL, fill
-from gputex.ivus.tissues import FIBROUS, MEDIA
+from gputex.ivus.tissues import FIBROUS, MEDIA, corners_of
 
 _LEAST_LUMEN = 0.03  # of the vessel; smaller holes are flaws in a mask
 _SECTORS, _LEAST_WALLED = 36, 27  # around a lumen, that a wall with gaps must still reach
@@ -182,9 +182,7 @@ def lumen_value(picture: np.ndarray) -> float | None:
 def is_filled_vessel(region: np.ndarray) -> bool:
     """Whether it is a disc over the middle of the frame, clear of the frame's corners."""
     middle = tuple(slice(side // 2 - 1, side // 2 + 1) for side in region.shape)
-    return bool(region[middle].all() and not region[[0, 0, -1, -1], [0, -1, 0, -1]].any()) and _is_solid(
-        region
-    )
+    return bool(region[middle].all() and not corners_of(region).any()) and _is_solid(region)
 
 
 def _is_solid(region: np.ndarray) -> bool:

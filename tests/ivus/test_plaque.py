@@ -278,3 +278,32 @@ def test_warnings_name_the_pullbacks_file(tmp_path):
         read_plaque(Contours(points, frame_count=9), path)
     with pytest.warns(UserWarning, match=r"p01\.npy: no catheter"):
         find_catheter(path)
+
+
+def test_a_transparent_background_is_no_calcium_and_a_white_one_is_refused(tmp_path, walled):
+    frame, labels = walled.frames[0], walled.labels[0]
+    on_white = np.where(labels[..., None], COLOURS[labels], np.uint8(255))
+    Image.fromarray(np.dstack([on_white, (labels > 0) * np.uint8(255)])).save(tmp_path / "vh.png")
+    assert np.array_equal(read_labels(tmp_path / "vh.png", frame, media=True)[0], labels)
+    for read in (read_labels, read_plaque):
+        with pytest.raises(ValueError, match="background is white"):
+            read(on_white, frame)
+
+
+def test_vh_pictures_in_opencvs_order_are_refused(walled):
+    with pytest.raises(ValueError, match="blue where VH has red"):
+        read_labels(COLOURS[walled.labels][..., ::-1], walled.frames)
+
+
+@pytest.mark.parametrize("colour", [(255, 0, 0), (255, 255, 255)])
+def test_a_mask_in_one_colour_names_no_tissue(walled, colour):
+    plaque = read_plaque((walled.labels > 0)[..., None] * np.uint8(colour), walled.frames)
+    assert plaque.is_whole_wall
+    assert np.array_equal(plaque, walled.labels > 0)
+
+
+def test_an_outline_whose_outside_is_not_0_is_refused(walled):
+    layers = read_plaque(walled.contours, walled.frames).section(0).borders.segmentation()
+    for outline in (layers + 1, layers != 2):
+        with pytest.raises(ValueError, match="all four corners"):
+            read_plaque(outline, walled.frames)
