@@ -1,7 +1,8 @@
 """The size-zone counter. `gputex/features/window_counts.py` says what its words mean.
 
 Each pixel of a window starts with its own number as its label, and takes the least label among its neighbours
-of the same level until none changes. That has no branches, so it is done for many windows at once.
+of the same level until none changes. That has no branches, so it is done for many windows at once. Wide
+windows that lie close together share their work instead, in `wide_zones.py`.
 """
 
 from __future__ import annotations
@@ -13,13 +14,15 @@ from typing import NamedTuple
 import numpy as np
 
 from gputex.backends.compiling import Pointer, inlined, kernel, pointer, scalar
+from gputex.backends.cpu import wide_zones
 from gputex.backends.cpu.gathering import LANES, Windows, gather, wanted_windows
 from gputex.backends.cpu.lanes import aligned_zeros, any_set, least, like, load, select, store
 from gputex.backends.cpu.sliding import Sweep, wide_logs
+from gputex.backends.cpu.wide_zones import SUMS, Cells
 from gputex.core.counting import Counting
 from gputex.core.settings import VOLUME_DIRECTIONS, Window
 
-SUMS = 16  # at most, of weights
+FEWEST_SHARING = 6  # windows to a seam, for it to be worth growing
 
 
 class _Work(NamedTuple):
@@ -77,9 +80,10 @@ def _measure_zones(level: Pointer, pixels: int, count: int, links: tuple, work: 
 
 @kernel
 def _count_zones(
-    windows: Windows, links: tuple, factors: np.ndarray, sums: int, logs: tuple, work: _Work, out: np.ndarray
-) -> None:
-    pixels, pitch = len(windows.pixels), out.shape[1]
+    windows: Windows, links: tuple, cells: Cells | None, factors: np.ndarray, sums: int, logs: tuple,
+    work: _Work, out: np.ndarray,
+) -> None:  # fmt: skip
+    pixels = len(windows.pixels)
     levels = len(factors) - pixels
     of_level, of_size = pointer(factors, -SUMS), pointer(factors, (levels - 1) * SUMS)  # both count from 1
     sizes, zones, spill = pointer(work.sizes, 0), pointer(work.zones, 0), pointer(work.spill, 0)
@@ -89,10 +93,18 @@ def _count_zones(
         copies, count = gather(windows, first)
         _measure_zones(copies, pixels, count, links, work)
         for lane in range(count):
-            found, result = 0, pointer(out, windows.places[first + lane])
+            found, place = 0, windows.places[first + lane]
             for at in range(lane, pixels * LANES, LANES):
                 zones[found] = at
                 found += sizes[at] != 0
+            if cells is not None:
+                for change in (1, -1):
+                    for zone in range(found):
+                        wide_zones.add(cells, scalar(sizes[zones[zone]]), copies[zones[zone]], change)
+                    if change > 0:
+                        totals, binned = wide_zones.add_up(cells, factors, logs[0])
+                        wide_zones.write(totals, binned, work.spill, sums, place, out)
+                continue
             totals = like(load(spill, 0, SUMS), 0)
             level_repeats = size_repeats = cell_repeats = log_sum = 0
             for zone in range(found):
@@ -107,13 +119,13 @@ def _count_zones(
                 by_cell[scalar(zones[zone])] = 0
             for number in range(levels + pixels + 1):
                 by_level[number] = 0
-            store(spill, 0, totals)
-            for word in range(sums):
-                result[word * pitch] = spill[word]
-            if len(out) > sums:
-                binned = (level_repeats, size_repeats, cell_repeats, logs[0][found] - log_sum)
-                for word in range(4):
-                    result[(sums + word) * pitch] = binned[word]
+            binned = (level_repeats, size_repeats, cell_repeats, logs[0][found] - log_sum)
+            wide_zones.write(totals, binned, work.spill, sums, place, out)
+
+
+def is_wide(window: Window) -> bool:
+    """The tile has no say, since the sums of wide windows round differently."""
+    return math.prod(window) > 600 and window[2] >= 15
 
 
 def count(counting: Counting, sweep: Sweep, words: np.ndarray) -> None:
@@ -121,12 +133,23 @@ def count(counting: Counting, sweep: Sweep, words: np.ndarray) -> None:
     narrow = np.uint8 if max(pixels, counting.levels) < 256 else np.uint16
     factors = aligned_zeros((len(table), SUMS), counting.word_type)
     factors[:, : table.shape[1]] = table
+    spill: np.ndarray = np.zeros(SUMS, counting.word_type)
+    (depth, height, side), sums, logs = counting.window, table.shape[1], wide_logs(counting)
+    cells = wide_zones.empty_cells(pixels, counting.levels) if is_wide(counting.window) else None
+    if cells:
+        wanted = sweep.wanted_windows()
+        seams = 1 + np.count_nonzero(np.diff(wanted[0] // side))
+        if len(wanted[0]) >= FEWEST_SHARING * seams:
+            rows = sweep.window_pixels(counting.window)[..., 0].flatten()
+            growing = rows, _links((side, depth, height)), wide_zones.empty_halves(counting.window), cells
+            wide_zones.count_zones(sweep.levels, wanted, *growing, factors, sums, logs[0], spill, words[0])
+            return
     work = _Work(
         aligned_zeros((pixels, LANES), narrow),
         aligned_zeros((pixels + 1, LANES), narrow),
         np.empty(pixels + 1, np.int32),
-        np.zeros((pixels + 2) * (counting.levels + 2), np.int32),
-        np.zeros(SUMS, counting.word_type),
+        np.zeros(0 if cells else (pixels + 2) * (counting.levels + 2), np.int32),
+        spill,
     )
     windows, links = wanted_windows(sweep, counting.window, narrow), _links(counting.window)
-    _count_zones(windows, links, factors, table.shape[1], wide_logs(counting), work, words[0])
+    _count_zones(windows, links, cells, factors, sums, logs, work, words[0])
