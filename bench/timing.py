@@ -23,13 +23,13 @@ class Row(NamedTuple):
 
     def cells(self) -> list[str]:
         if self.peer_seconds is None:
-            return [self.work, _duration(self.seconds), "", "", ""]
+            return [self.work, duration(self.seconds), "", "", ""]
         ratio = self.peer_seconds / self.seconds
         shown = f"{ratio:,.0f}×" if ratio >= 10 else f"{ratio:.2f}×"
-        return [self.work, _duration(self.seconds), self.peer, _duration(self.peer_seconds), shown]
+        return [self.work, duration(self.seconds), self.peer, duration(self.peer_seconds), shown]
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     units = {"s": 1, "ms": 1e3, "µs": 1e6}
     unit = next((unit for unit, scale in units.items() if seconds * scale >= 0.9995), "ns")
     return f"{seconds * units.get(unit, 1e9):.3g} {unit}"
