@@ -33,7 +33,7 @@ def stream(job: MapJob, path: Path, overwrite: bool, runner: Runner, progress: P
         progress.add(*(block for block, is_written in zip(blocks, written, strict=True) if is_written))
         left = [block for block, is_written in zip(blocks, written, strict=True) if not is_written]
         runner.run(
-            partial(_write, draft.array_path),
+            partial(_write, draft.array_path.absolute()),  # a worker has a current folder of its own
             job,
             left,
             lambda number, _: progress.add(left[number]),

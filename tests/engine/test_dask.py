@@ -112,6 +112,12 @@ def test_a_cluster_gives_the_results_of_memory(client):
     assert_same_bits(client.compute(lazy).result(), maps_of(frames, channel_axis=-1).array)
 
 
+def test_a_relative_output_is_where_the_caller_means_it(client, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    maps = maps_of(frames := noise(3, 15, 17), out="maps.zarr", scheduler=client)
+    assert_same_bits(maps.array[:], maps_of(frames).array)
+
+
 def test_ccc_runs_on_a_cluster(client, monkeypatch):
     pytest.importorskip("curvelets")
     monkeypatch.setitem(BATCH_BYTES, "numpy", 2 * 32 * 32 * 32)
