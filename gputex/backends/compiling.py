@@ -131,9 +131,17 @@ def _pointer(typing: Context, source: types.Array | types.CPointer, index: types
 
 
 # pointer(source, index): the address of an element of a contiguous array, or an offset from another pointer.
-# Indexing it has none of the arithmetic for negative indices. The array must be an argument of the kernel,
-# which keeps it alive.
+# Indexing it has none of the arithmetic for negative indices. An array that the kernel makes itself must be
+# returned, or named in `keep_alive` at its end: Numba frees it after the last use of its name.
 pointer: Any = _pointer
+
+
+@intrinsic
+def _keep_alive(typing: Context, *arrays: types.Array) -> Any:
+    return types.none(types.StarArgTuple(arrays)), lambda context, *_: context.get_dummy_value()
+
+
+keep_alive: Any = _keep_alive
 
 
 @intrinsic

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from gputex.backends.compiling import Pointer, inlined, kernel, pointer
+from gputex.backends.compiling import Pointer, inlined, keep_alive, kernel, pointer
 
 Vector = tuple[float, float, float]
 
@@ -164,6 +164,7 @@ def least_boxes(edges: np.ndarray, links: np.ndarray, normals: np.ndarray, point
                 # Next comes the box's axis that was not held before this one.
                 own, was_held = min(own, volume), stuck > 0 and abs(_dot(across, held)) > 0.7
                 held, axis = axis, _cross(axis, across) if was_held else across
+    keep_alive(rim, starts)
     return found
 
 
@@ -260,4 +261,5 @@ def least_ellipsoids(edges: np.ndarray, points: np.ndarray) -> np.ndarray:
             gain = _add_weight(inverse, outer, weight, added)
             loss = _add_weight(inverse, inner, -weight, taken)
             floor = 4 * (1 + excess / 2 - math.sqrt(excess * (3 + excess)) / 2)
+    keep_alive(rows, scratch)
     return forms

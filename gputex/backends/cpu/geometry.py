@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from gputex.backends.compiling import kernel, pointer
+from gputex.backends.compiling import keep_alive, kernel, pointer
 
 _NEVER = 1 << 40
 
@@ -56,6 +56,7 @@ def count_cubes(
                     count[state | (state ^ which) << rows] += 1
                     state, before = state ^ which, here
             span = ends[4]
+    keep_alive(scratch)
 
 
 @kernel
@@ -125,6 +126,7 @@ def ball_sums(
             for at in range(length):
                 total[at] += left[at] + right[at] if half else left[at]
         done += length
+    keep_alive(scratch)
 
 
 @kernel

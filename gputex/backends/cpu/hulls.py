@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from gputex.backends.compiling import Pointer, inlined, kernel, pointer
+from gputex.backends.compiling import Pointer, inlined, keep_alive, kernel, pointer
 
 # The columns of a table of faces. The neighbour at NEXT + k shares the edge from corner k to corner k + 1.
 CORNER, NEXT, NORMAL, OFFSET, OUTSIDE, FARTHEST, HEIGHT, SEEN, COLUMNS = 0, 3, 6, 9, 10, 11, 12, 13, 14
@@ -209,6 +209,7 @@ def hulls(edges: np.ndarray, points: np.ndarray) -> tuple:
                     links[own, k], normals[own, k] = numbers[faces[face, CORNER + k]], faces[face, NORMAL + k]
                     links[own, 3 + k] = faces[faces[face, NEXT + k], SEEN]
         vertex_edges[region + 1], face_edges[region + 1] = vertex_count, face_count
+    keep_alive(faces, lists)
     return (
         vertex_edges,
         vertices[:vertex_count],

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputex.backends.compiling import Pointer, inlined, kernel, pointer, scalar
+from gputex.backends.compiling import Pointer, inlined, keep_alive, kernel, pointer, scalar
 from gputex.backends.cpu.lanes import aligned_zeros, least, like, load, most, select, splat, store
 from gputex.backends.cpu.pair_bins import CELL, DIFFERENCE, LOW, PEAK, REPEATS, STATISTICS, SUM
 from gputex.backends.cpu.sliding import Sweep, anchor_box, wide_logs
@@ -165,6 +165,7 @@ def _kernel(lanes: int, row: int, needs: tuple[bool, ...]) -> Any:
                     word[0] = peak
                 if len(tables.bins):
                     histograms[:] = 0
+        keep_alive(listed, states)
 
     return count_lone_pairs
 

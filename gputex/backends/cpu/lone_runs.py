@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gputex.backends.compiling import kernel, pointer, scalar
+from gputex.backends.compiling import keep_alive, kernel, pointer, scalar
 from gputex.backends.cpu.lanes import least, like, load, splat, store, widen
 from gputex.backends.cpu.run_corners import level_repeats, write_words
 from gputex.backends.cpu.run_marks import LANES, Marks
@@ -68,6 +68,7 @@ def _kernel(lanes: int, level_lanes: int) -> Any:
             write_words(totals, spill, weight_words, pointer(out, window), pitch)
             if level_lanes:
                 pointer(out, window)[weight_words * pitch] = level_repeats(counts)
+        keep_alive(listed, spill)
 
     return count_lone_runs
 

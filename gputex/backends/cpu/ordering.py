@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from gputex.backends.compiling import kernel, pointer
+from gputex.backends.compiling import keep_alive, kernel, pointer
 
 
 @kernel
@@ -33,6 +33,7 @@ def by_counting(edges: np.ndarray, values: np.ndarray, least: np.ndarray, spans:
                 found[end], counts[end], count[step] = low + step, count[step], 0
                 end += 1
         new_edges[piece + 1] = end
+    keep_alive(bins)
     return True, new_edges, found[:end], counts[:end]
 
 

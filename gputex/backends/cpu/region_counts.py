@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputex.backends.compiling import inlined, kernel, pointer, scalar
+from gputex.backends.compiling import inlined, keep_alive, kernel, pointer, scalar
 from gputex.backends.cpu.lanes import load, store
 
 STRETCH = 256  # pixels of the canvas whose neighbours are compared as vectors
@@ -172,6 +172,7 @@ def neighbours(
                 nears[pixel], totals[pixel], numbers[pixel] = near[x], total[x], present[x]
                 pixel += 1
         _paint(canvas, place, level, count * (region + 1 < len(layout.shapes)), 0)
+    keep_alive(work)
     return result
 
 
@@ -229,4 +230,5 @@ def tones(edges: np.ndarray, levels: np.ndarray, around: np.ndarray, top: int) -
             found[0, entry], found[1, entry] = table[2 * own], table[2 * own + 1]
             table[2 * own] = table[2 * own + 1] = 0
         new_edges[region + 1] = end
+    keep_alive(sums)
     return new_edges, greys[:end], found[0, :end], found[1, :end]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputex.backends.compiling import Pointer, inlined, kernel, pointer
+from gputex.backends.compiling import Pointer, inlined, keep_alive, kernel, pointer
 from gputex.backends.cpu.lanes import lane_numbers, least, like, load, most, select, store, total, widen
 from gputex.backends.cpu.region_counts import Layout, fits, step_of
 
@@ -167,4 +167,5 @@ def marginals(edges: np.ndarray, lows: np.ndarray, highs: np.ndarray, counts: np
             for at in range(ends[kind, owner], end * (kind < 3)):
                 found[kind, at], bins[kind, values[kind, at]] = bins[kind, values[kind, at]], 0
             ends[kind, owner + 1] = end
+    keep_alive(bins)
     return ends, values, found

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from gputex.backends.compiling import inlined, kernel, pointer
+from gputex.backends.compiling import inlined, keep_alive, kernel, pointer
 from gputex.backends.cpu.region_counts import Layout
 from gputex.core.settings import Offset
 
@@ -63,6 +63,7 @@ def join_neighbours(layout: Layout, equal: np.ndarray, offsets: np.ndarray, need
             while links > 15:
                 links >>= 4
                 _join(parent, own[0], own[step[links & 15]])
+    keep_alive(numbers, steps)
     return parents
 
 
