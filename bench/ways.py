@@ -83,7 +83,9 @@ def _classifiers(large: bool) -> Iterator[Job]:
     def predict() -> None:
         Image.fromarray(gputex.load("pixels.gputex").predict("both.png").squeeze()).save("found.png")
 
-    yield Job("Pixels: train", train, "train both.png --labels scribbles.png -o pixels.gputex")
+    yield Job(
+        "Pixels: train", train, "train both.png --labels scribbles.png --no-background -o pixels.gputex"
+    )
     yield Job("Pixels: predict", predict, "predict pixels.gputex both.png -o found.png")
 
     files = []

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import gputex
-from gputex.cli.rows import Rows
 from gputex.cli.texture import Study
 from gputex.core.errors import InputError, option
 from gputex.io import Case
@@ -16,6 +15,8 @@ from gputex.maps.result import Maps
 
 if TYPE_CHECKING:
     from distributed import Client
+
+    from gputex.cli.rows import Rows
 
 _STILL_APPLY = {"pyradiomics", "label", "labels", "segments", "mask", "grey", "spacing"}
 _STILL_APPLY |= {"backend", "scheduler", "overwrite", "quiet"}
@@ -37,6 +38,8 @@ class ParameterFile:
         return self._parameters.record(), self._study.spacing, self._study.label, cells
 
     def rows(self, case: Case, *_: object, scheduler: Client | None = None, **__: object) -> Rows:
+        from gputex.cli.rows import Rows  # maps do without pandas
+
         if scheduler:
             return scheduler.submit(self.rows, case, pure=False).result()
         return Rows.of(gputex.pyradiomics.measure(**self._arguments(case)))

@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 from skimage import measure as peer
 
 import gputex
+from gputex.backends.cpu.ellipsoids import least_ellipsoids
 from gputex.core.errors import InputError
 from gputex.features.shape import autocorrelation
 from gputex.features.shape.open_mesh import OpenMesh
@@ -115,6 +116,18 @@ def test_the_least_box_of_scattered_foci(seed):
     )
     row = row_of(inside)
     assert row["shape_volume"] / row[BOX[0]] < 1.005 * oracle.least_box_volume(points)
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(st.integers(0, 9999), st.integers(0, 800), st.tuples(*[st.sampled_from([0.3, 1.0, 40.0, 900.0])] * 3))
+def test_the_least_ellipsoid_of_points_on_and_in_a_known_one(seed, count, semi_axes):
+    random = np.random.default_rng(seed)
+    around = random.normal(size=(count, 3))
+    around *= random.choice([0.5, 0.9999, 1], (count, 1)) / np.linalg.norm(around, axis=1, keepdims=True)
+    points = np.concatenate([around, np.eye(3), -np.eye(3)]) * semi_axes  # an octahedron fixes the ball
+    points = Rotation.random(random_state=seed).apply(points) + 500
+    (form,) = least_ellipsoids(np.array([0, len(points)]), points)
+    np.testing.assert_allclose(np.sqrt(3 / np.linalg.eigvalsh(form))[::-1], sorted(semi_axes), rtol=1e-5)
 
 
 def test_the_least_box_of_a_block_is_the_block():

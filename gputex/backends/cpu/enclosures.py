@@ -1,4 +1,4 @@
-"""The longest chord of each convex hull, and the least box and ellipsoid around it."""
+"""The longest chord of each convex hull, and the least box around it."""
 
 from __future__ import annotations
 
@@ -6,16 +6,13 @@ import math
 
 import numpy as np
 
-from gputex.backends.compiling import Pointer, inlined, keep_alive, kernel, pointer
+from gputex.backends.compiling import inlined, keep_alive, kernel
 
 Vector = tuple[float, float, float]
 
 _STARTS, _STARTS_REFINED, _HALVINGS, _MOST_TURNS = 48, 4, 4, 12
 GAP, VOLUME = 6, 7  # a start's row holds its axis, its edge, the angle to the next, and its box's volume
 FACING = 4  # a row of the rim holds a silhouette's corner and step, and whether a face looks along the axis
-_ELLIPSOID_TOLERANCE = 1e-5
-_MOST_STEPS = 20_000
-WEIGHT, REACH, COLUMNS = 4, 5, 6  # a point's row holds q, its weight, and qᵀ M⁻¹ q
 
 
 @inlined
@@ -166,100 +163,3 @@ def least_boxes(edges: np.ndarray, links: np.ndarray, normals: np.ndarray, point
                 held, axis = axis, _cross(axis, across) if was_held else across
     keep_alive(rim, starts)
     return found
-
-
-@inlined
-def _invert(matrix: Pointer) -> None:
-    """4×4, in place, and without pivoting, since it is positive definite."""
-    for k in range(4):
-        pivot, matrix[5 * k] = matrix[5 * k], 1.0
-        for j in range(4):
-            matrix[4 * k + j] /= pivot
-        for i in range(4):
-            if i != k:
-                factor, matrix[4 * i + k] = matrix[4 * i + k], 0.0
-                for j in range(4):
-                    matrix[4 * i + j] -= factor * matrix[4 * k + j]
-
-
-@inlined
-def _affine(row: Pointer, point: Pointer) -> float:
-    return row[0] * point[0] + row[1] * point[1] + row[2] * point[2] + row[3]
-
-
-@inlined
-def _add_weight(inverse: Pointer, point: Pointer, weight: float, moved: Pointer) -> float:
-    """By Sherman and Morrison's formula: takes gain × moved movedᵀ off `inverse`, and returns the gain."""
-    for i in range(4):
-        moved[i] = _affine(pointer(inverse, 4 * i), point)
-    gain = weight / (1 + weight * _affine(moved, point))
-    for i in range(4):
-        for j in range(4):
-            inverse[4 * i + j] -= gain * moved[i] * moved[j]
-    point[WEIGHT] += weight
-    return gain
-
-
-@inlined
-def _start_ellipsoid(table: Pointer, count: int, inverse: Pointer) -> None:
-    """Equal weights on the first four points, which span a volume, and on the outermost along each axis."""
-    for side in range(6):
-        outermost, axis, sign = table, side // 2, side % 2 - 0.5
-        for at in range(count):
-            if (table[COLUMNS * at + axis] - outermost[axis]) * sign > 0:
-                outermost = pointer(table, COLUMNS * at)
-        outermost[WEIGHT] += 0.1
-    for at in range(count):
-        point = pointer(table, COLUMNS * at)
-        point[WEIGHT] += 0.1 * (at < 4)
-        for cell in range(16 * (point[WEIGHT] > 0)):
-            inverse[cell] += point[WEIGHT] * point[cell // 4] * point[cell % 4]
-    _invert(inverse)
-    for at in range(count):
-        point = pointer(table, COLUMNS * at)
-        for i in range(4):
-            point[REACH] += point[i] * _affine(pointer(inverse, 4 * i), point)
-
-
-@kernel
-def least_ellipsoids(edges: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """For each region the inverse of M = Σ weight q qᵀ, with q = (z, y, x, 1); qᵀ M⁻¹ q is 4 on the surface.
-
-    Each step moves weight from the innermost point that has some to the outermost. Points that can no longer
-    touch the surface are dropped, by Harman and Pronzato's bound.
-    """
-    forms, rows, scratch = np.zeros((len(edges) - 1, 4, 4)), np.empty((len(points), COLUMNS)), np.zeros(8)
-    table, added, taken = pointer(rows, 0), pointer(scratch, 0), pointer(scratch, 4)
-    for region in range(len(forms)):
-        count, inverse = edges[region + 1] - edges[region], pointer(forms, 16 * region)
-        for at in range(count):
-            rows[at, 0], rows[at, 1], rows[at, 2] = _row(points, edges[region] + at)
-            rows[at, 3], rows[at, WEIGHT], rows[at, REACH] = 1, 0, 0
-        if count:
-            _start_ellipsoid(table, count, inverse)
-        gain, loss, floor = 0.0, 0.0, 0.0
-        for _ in range(_MOST_STEPS * (count > 0)):
-            at, outer, inner, highest, lowest = 0, table, table, 0.0, math.inf
-            while at < count:
-                point = pointer(table, COLUMNS * at)
-                if point[REACH] < floor and point[WEIGHT] == 0:
-                    count -= 1
-                    for k in range(COLUMNS):
-                        point[k] = table[COLUMNS * count + k]
-                    continue
-                point[REACH] -= gain * _affine(added, point) ** 2 + loss * _affine(taken, point) ** 2
-                outer, highest = (point, point[REACH]) if point[REACH] > highest else (outer, highest)
-                held = point[REACH] if point[WEIGHT] > 0 else math.inf
-                inner, lowest = (point, held) if held < lowest else (inner, lowest)
-                at += 1
-            if highest - lowest < 4 * _ELLIPSOID_TOLERANCE:
-                break
-            shared, excess = 0.0, max(highest - 4, 0)
-            for i in range(4):
-                shared += inner[i] * _affine(pointer(inverse, 4 * i), outer)
-            weight = min((highest - lowest) / (2 * max(highest * lowest - shared**2, 1e-300)), inner[WEIGHT])
-            gain = _add_weight(inverse, outer, weight, added)
-            loss = _add_weight(inverse, inner, -weight, taken)
-            floor = 4 * (1 + excess / 2 - math.sqrt(excess * (3 + excess)) / 2)
-    keep_alive(rows, scratch)
-    return forms

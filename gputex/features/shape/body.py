@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputex.backends.cpu import enclosures, hulls
+from gputex.backends.cpu.ellipsoids import least_ellipsoids
 from gputex.backends.geometry import cube_counts, position_sums, value_sums
 from gputex.backends.memory import to_host
 from gputex.backends.segments import Segments
@@ -141,7 +142,7 @@ class Body:
 
     @cached_property
     def least_ellipsoid(self) -> tuple[np.ndarray, np.ndarray]:
-        forms = enclosures.least_ellipsoids(*self._hulls.vertices)[:, :3, :3]
+        forms = least_ellipsoids(*self._hulls.vertices)
         return _ellipsoid(*np.sqrt(3 / np.linalg.eigvalsh(forms).T))
 
 
