@@ -165,25 +165,21 @@ def regions() -> Iterator[Row]:
 
     features = partial(haralick, return_mean=True, use_x_minus_y_variance=True)
 
-    def check(table: object, expected: list[np.ndarray]) -> None:
-        ours, theirs = table.filter(like="glcm").to_numpy(), np.array(expected)
+    def check(tables: list, expected: list[np.ndarray]) -> None:
+        ours, theirs = np.concatenate([table.filter(like="glcm") for table in tables]), np.array(expected)
         np.testing.assert_allclose(
             np.delete(ours, 5, 1), np.delete(theirs, 5, 1), rtol=1e-4, atol=1e-6
         )  # it numbers levels from 0
 
     image = real_images()["gravel"]
     frames = shifted_copies(centre(image, 256), 64)
-    for work, some in (("in a stack of 64", frames), ("alone", frames[:1])):
-        grey = quantised(some, 32).astype(np.uint8)
+    grey = quantised(frames, 32).astype(np.uint8)
+    for work, ours in (
+        ("in a stack of 64", lambda: [measure(frames)]),
+        ("a call for each of the 64", lambda: [measure(frame) for frame in frames]),
+    ):
         theirs = partial(lambda grey: [features(frame) for frame in grey], grey)
-        yield beside(
-            f"13 features of a 256² frame, {work}",
-            len(some),
-            partial(measure, some),
-            "mahotas",
-            theirs,
-            check,
-        )
+        yield beside(f"13 features of a 256² frame, {work}", len(frames), ours, "mahotas", theirs, check)
 
     large = np.tile(image, (3, 3))[:1024, :1024]
     seeds = np.zeros(large.shape, np.int32)
@@ -198,7 +194,7 @@ def regions() -> Iterator[Row]:
     yield beside(
         "13 features of 2,000 regions of 1024², a region",
         2000,
-        partial(measure, large, labels=labels),
+        lambda: [measure(large, labels=labels)],
         "mahotas",
         loop,
         check,

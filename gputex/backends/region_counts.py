@@ -215,10 +215,14 @@ def _reach(offsets: tuple[Offset, ...]) -> tuple[int, ...]:
 class _CanvasCounter(RegionCounter):
     """The same counts from compiled loops."""
 
-    def _lay_out(self, halo: Sequence[int]) -> kernels.Layout:
+    def _span_layout(self, halo: Sequence[int]) -> kernels.Layout:
         spans = self.spans
-        found = kernels.lay_out(spans.places, spans.starts, spans.regions.edges, spans.boxes, tuple(halo))
+        found = kernels.lay_out(spans.places, spans.regions.edges, spans.boxes, tuple(halo))
         return kernels.Layout(spans.pixels.edges, spans.starts, *found)
+
+    def _lay_out(self, halo: Sequence[int]) -> kernels.Layout:
+        layout = self._span_layout(halo)
+        return layout._replace(at=kernels.pixel_places(layout.starts, layout.firsts))
 
     @cached_property
     def _near(self) -> kernels.Layout:
@@ -229,7 +233,7 @@ class _CanvasCounter(RegionCounter):
         return self._near if max(halo) <= 1 and (0 in self.grid.axes or not halo[0]) else self._lay_out(halo)
 
     def pairs(self, levels: Array, tops: np.ndarray, offsets: Sequence[Offset]) -> Tally:
-        layout = self._layout(offsets)
+        layout = self._span_layout(_reach(tuple(offsets)))
         scratch = region_pairs.scratch_for(layout, max(tops.tolist()))
         edges, low, high, counts = region_pairs.pairs(layout, levels, tops, _as_rows(tuple(offsets)), scratch)
         return Tally(Segments(edges), (low, high), counts)

@@ -31,6 +31,7 @@ class Tally:
     segments: Segments
     values: tuple[Array, ...]  # int32, one or two for each entry
     counts: Array  # float64, above 0
+    summary: np.ndarray | None = None  # from `on_cpu.summarise`, if it is known
 
     @classmethod
     def counting(cls, segments: Segments, values: Sequence[Array], counts: Array | None = None) -> Tally:
@@ -129,9 +130,8 @@ class Tally:
 
     @cached_property
     def _compiled(self) -> np.ndarray | None:
-        """On the CPU, one call gives the count, mean, variance, entropy and squares."""
-        if self.segments.xp is not np:
-            return None
+        if self.summary is not None or self.segments.xp is not np:
+            return self.summary
         return on_cpu.summarise(self.segments.edges, self.values[0], self.counts)
 
     @cached_property

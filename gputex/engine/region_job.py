@@ -13,6 +13,7 @@ import numpy as np
 
 from gputex.backends.base import share_out
 from gputex.core.boxes import Region, batch_length, leading_extents, split, whole
+from gputex.core.caching import cached_property
 from gputex.core.settings import MAX_REGION_LEVELS
 from gputex.engine.running import Job, Progress, Result, Runner
 from gputex.pixels.levels import MaybeQuantisedError
@@ -45,7 +46,7 @@ def row_order(parts: list[Part]) -> tuple[np.ndarray, np.ndarray, np.ndarray | s
 class RegionJob(Job):
     """It goes through the frames in batches, and through a batch's regions in parts."""
 
-    @property
+    @cached_property
     def unit_axes(self) -> int:
         """How many axes make up one unit, which has one row for each label."""
         return min(len(self.stack.frame_shape), self.stack.ndim + (self.call.slices != "each"))

@@ -34,6 +34,8 @@ def _numbers(array: object, name: str) -> list[float]:
 
 def fill_values(array: object) -> tuple[float, ...]:
     """The stored values that stand for no pixel, in an array of Zarr, h5py or xarray."""
+    if not _attributes(array):
+        return ()
     stated = _numbers(array, "_FillValue") + _numbers(array, "missing_value")
     # In Zarr's second format, xarray and GDAL keep it as the array's own fill value. That is 0 by default.
     if "_ARRAY_DIMENSIONS" in _attributes(array) and (own := getattr(array, "fill_value", None)):

@@ -188,8 +188,10 @@ class LevelRule:
         else:
             ranges = each_range(self.value_range or self.of_uint8)
         for channel in range(max(len(ranges), len(extremes))):  # one of either serves every channel
-            scale = _scale(*ranges[channel % len(ranges)], self.levels, self.bin_width)
-            least, greatest = extremes[channel % len(extremes)]
+            (low, high), (least, greatest) = ranges[channel % len(ranges)], extremes[channel % len(extremes)]
+            scale = _, gain, width, _ = _scale(low, high, self.levels, self.bin_width)
+            if gain * (min(greatest, high) - max(least, low)) > 2 * width:  # over two whole levels
+                return True
             if level_of(float(least), *scale) != level_of(float(greatest), *scale):
                 return True
         return False

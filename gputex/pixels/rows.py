@@ -80,18 +80,20 @@ class Batch:
 
     def read(self, channel: int, box: Region, outlined: bool = True) -> Patch:
         """At least `box`. Labels hide no pixel; nor does a mask, if the outlines have it already."""
-        long = [axis for axis, length in enumerate(extents_of(self.region)[:-2]) if length > 1]
-        inner = [*whole(extents_of(self.region)[:-2]), *box[1:]]
-        if len(long) == 1:
-            inner[long[0]] = box[0]
-        else:
-            box = (slice(0, self.shape[0]), *box[1:])
+        extents = extents_of(self.region)
+        long = [axis for axis, length in enumerate(extents[:-2]) if length > 1]
+        box = box if len(long) == 1 else (slice(0, self.shape[0]), *box[1:])
+        region, shape = self.region, extents_of(box)
+        if shape != self.shape:
+            inner = [*whole(extents[:-2]), *box[1:]]
+            if len(long) == 1:
+                inner[long[0]] = box[0]
+            region = moved(tuple(inner), region)
         without = self._outliner if outlined else "labels"
-        block = self.block(slice(channel, channel + 1), moved(tuple(inner), self.region), without)
+        block = self.block(slice(channel, channel + 1), region, without)
         valid = block.exists
         if block.values.dtype.kind == "f" and not (finite := self.backend.xp.isfinite(block.values)).all():
             valid = both(valid, finite)
-        shape = extents_of(box)
         return Patch(block.values.reshape(shape), None if valid is None else valid.reshape(shape), box)
 
     def find_rows(self) -> Rows:

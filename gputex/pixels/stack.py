@@ -31,6 +31,8 @@ Item = TypeVar("Item")
 
 def as_array(data: Any) -> Any:
     """Something with a NumPy dtype and slicing. Lazy arrays stay lazy, and GPU arrays stay on the GPU."""
+    if type(data) is np.ndarray and data.dtype.kind in "biuf":
+        return data
     if on_gpu(data):
         return as_cupy(data)
     if (frames := io.as_frames(data)) is not None:
@@ -358,8 +360,9 @@ class Stack:
                 return np.concatenate(pieces, axis)
         index = self.index_of(array, region)
         block: Any = array.unmasked(index) if isinstance(array, io.Frames) else array[index]
-        block = block.compute() if is_dask(block) else block
-        block = block if on_gpu(block) else np.asarray(block)
+        if type(block) is not np.ndarray:
+            block = block.compute() if is_dask(block) else block
+            block = block if on_gpu(block) else np.asarray(block)
         block = block.transpose(self.axes) if self._has_channels(array) else block
         return block if block.shape == extents_of(region) else np.broadcast_to(block, extents_of(region))
 

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gputex
+from gputex.backends.cpu.spans import to_levels_on_line
 from gputex.core.levels import fitting_line, level_of, level_on_line
 from gputex.features.lbp import TIE, WEIGHT_BITS, circle_weights
 from tests import naive
@@ -64,7 +65,7 @@ def test_no_8_bit_point_lies_between_the_two_rules_for_ties(circle):
     st.sampled_from(["i1", "u1", "i2", "u2"]),
     st.integers(-40_000, 70_000) | st.floats(-1e5, 1e5),
     st.integers(1, 70_000) | st.floats(1e-3, 1e6) | st.sampled_from([0.1, 2.5, 25.6, np.inf]),
-    st.integers(2, 256),
+    st.integers(2, 256) | st.just(4096),
     st.booleans(),
 )
 def test_a_line_gives_every_value_its_level(dtype, low, width, levels, binned):
@@ -73,6 +74,9 @@ def test_a_line_gives_every_value_its_level(dtype, low, width, levels, binned):
         fitting_line(np.dtype(dtype), *scale),
         np.arange(np.iinfo(dtype).min, np.iinfo(dtype).max + 1),
     )
-    assert line or not (isinstance(low, int) and isinstance(width, int) and width >= 16)
+    assert line or not (isinstance(low, int) and isinstance(width, int) and width >= max(16, levels / 16))
     if line:
         np.testing.assert_array_equal(level_on_line(values, **line), level_of(values * 1.0, *scale))
+        np.testing.assert_array_equal(
+            to_levels_on_line(values.astype(dtype), **line), level_on_line(values, **line)
+        )

@@ -20,17 +20,16 @@ STRETCH = 256  # pixels of the canvas whose neighbours are compared as vectors
 class Layout(NamedTuple):
     edges: np.ndarray  # of each region's pixels
     starts: np.ndarray  # of each span's
-    at: np.ndarray  # each pixel's place on its region's canvas
+    firsts: np.ndarray  # each span's place on its region's canvas
     shapes: np.ndarray  # for each region: depth, height, width, and the steps to the next plane and row
     size: int  # of the largest canvas
+    at: np.ndarray = np.empty(0, np.uint32)  # each pixel's place, for the kernels that go pixel by pixel
 
 
 @kernel
-def lay_out(
-    places: np.ndarray, starts: np.ndarray, edges: np.ndarray, boxes: np.ndarray, halo: tuple
-) -> tuple:
+def lay_out(places: np.ndarray, edges: np.ndarray, boxes: np.ndarray, halo: tuple) -> tuple:
     """A row's or a plane's border of zeros serves the next one too."""
-    at, shapes, largest = np.empty(starts[-1], np.uint32), np.empty((len(boxes), 5), np.int64), 0
+    firsts, shapes, largest = np.empty(places.shape[1], np.int64), np.empty((len(boxes), 5), np.int64), 0
     for region in range(len(boxes)):
         box, shape = boxes[region], shapes[region]
         for axis in range(3):
@@ -42,11 +41,18 @@ def lay_out(
         largest = max(largest, shape[0] * plane + 2 * margin)
         origin = margin - box[0, 0] * plane - box[1, 0] * row - box[2, 0]
         for span in range(edges[region], edges[region + 1]):
-            first = origin + places[0, span] * plane + places[1, span] * row + places[2, span]
-            target = pointer(at, starts[span])
-            for step in range(places[3, span]):
-                target[step] = first + step
-    return at, shapes, largest + STRETCH
+            firsts[span] = origin + places[0, span] * plane + places[1, span] * row + places[2, span]
+    return firsts, shapes, largest + STRETCH
+
+
+@kernel
+def pixel_places(starts: np.ndarray, firsts: np.ndarray) -> np.ndarray:
+    at = np.empty(starts[-1], np.uint32)
+    for span in range(len(firsts)):
+        first, target = firsts[span], pointer(at, starts[span])
+        for step in range(starts[span + 1] - starts[span]):
+            target[step] = first + step
+    return at
 
 
 @inlined
@@ -185,7 +191,7 @@ def edge_distances(layout: Layout, in_depth: bool, zeros: np.ndarray) -> np.ndar
         first, row = span, layout.shapes[region, 4]
         plane = layout.shapes[region, 3] if in_depth else row
         while starts[span] < layout.edges[region + 1]:
-            start, length = np.int64(layout.at[starts[span]]), np.int32(starts[span + 1] - starts[span])
+            start, length = layout.firsts[span], np.int32(starts[span + 1] - starts[span])
             own, above, before = (
                 pointer(canvas, start),
                 pointer(canvas, start - row),
@@ -196,7 +202,7 @@ def edge_distances(layout: Layout, in_depth: bool, zeros: np.ndarray) -> np.ndar
                 own[x] = 1 + min(along, min(above[x], before[x]))
             span += 1
         for back in range(span - 1, first - 1, -1):
-            start, found = np.int64(layout.at[starts[back]]), pointer(distances, starts[back])
+            start, found = layout.firsts[back], pointer(distances, starts[back])
             own, below, after = (
                 pointer(canvas, start),
                 pointer(canvas, start + row),

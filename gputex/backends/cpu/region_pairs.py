@@ -12,6 +12,7 @@ import numpy as np
 from gputex.backends.compiling import Pointer, inlined, keep_alive, kernel, pointer
 from gputex.backends.cpu.lanes import lane_numbers, least, like, load, most, select, store, total, widen
 from gputex.backends.cpu.region_counts import Layout, fits, step_of
+from gputex.backends.cpu.segments import SUMMARY, summarise_into
 
 _LANES = 16
 _LISTED = 2048  # pairs at a time
@@ -40,7 +41,7 @@ def _paint(canvas: Pointer, layout: Layout, levels: np.ndarray, span: int, end: 
     starts = pointer(layout.starts, 0)
     while starts[span] < end:
         first, length = starts[span], starts[span + 1] - starts[span]
-        source, target = pointer(levels, first), pointer(canvas, pointer(layout.at, 0)[first])
+        source, target = pointer(levels, first), pointer(canvas, pointer(layout.firsts, 0)[span])
         if first + length + _LANES > len(levels):
             for x in range(length):
                 target[x] = source[x] * keep
@@ -61,7 +62,8 @@ def _list(
     """The cells of the pairs of the pixels from `first` to `end`. Returns the span that holds `end`."""
     starts, pixel = pointer(layout.starts, 0), first
     while pixel < end:
-        own, length = pointer(canvas, pointer(layout.at, 0)[pixel]), min(starts[span + 1], end) - pixel
+        own = pointer(canvas, pointer(layout.firsts, 0)[span] + pixel - starts[span])
+        length = min(starts[span + 1], end) - pixel
         for x in range(0, length, _LANES):  # what passes the span's end, the next one replaces
             level, partner = load(own, x, _LANES), load(own, x + step, _LANES)
             low, high = least(level, partner), most(level, partner)
@@ -148,7 +150,7 @@ def _add(totals: Pointer, met: Pointer, end: int, value: int, count: float) -> i
 
 @kernel
 def marginals(edges: np.ndarray, lows: np.ndarray, highs: np.ndarray, counts: np.ndarray, top: int) -> tuple:
-    """Edges, values and counts, with a row each for the sum, the difference, either level, and equal ones."""
+    """Edges, values, counts and summaries, of the sum, the difference, either level, and equal levels."""
     owners, room = len(edges) - 1, 2 * top + 1
     size = min(2 * len(counts), owners * room) + 1
     ends, bins = np.zeros((4, owners + 1), np.int64), np.zeros((3, room))
@@ -168,4 +170,7 @@ def marginals(edges: np.ndarray, lows: np.ndarray, highs: np.ndarray, counts: np
                 found[kind, at], bins[kind, values[kind, at]] = bins[kind, values[kind, at]], 0
             ends[kind, owner + 1] = end
     keep_alive(bins)
-    return ends, values, found
+    summaries = np.empty((4, SUMMARY, owners))
+    for kind in range(4):
+        summarise_into(ends[kind], values[kind], found[kind], summaries[kind])
+    return ends, values, found, summaries

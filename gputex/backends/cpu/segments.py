@@ -6,11 +6,12 @@ import math
 
 import numpy as np
 
-from gputex.backends.compiling import kernel, pointer
+from gputex.backends.compiling import inlined, kernel, pointer
 from gputex.backends.cpu.lanes import like, load
 from gputex.backends.cpu.lanes import total as total_of
 
 _LANES, _LONG = 16, 64  # a piece of so many is summed in vectors
+SUMMARY = 5  # rows: the count, mean, variance, entropy and Σ count² of each piece
 _LOGS = np.log2(np.maximum(np.arange(4096), 1))
 
 
@@ -39,10 +40,10 @@ def sums(edges: np.ndarray, values: np.ndarray, weights: np.ndarray | None) -> n
     return totals
 
 
-@kernel
-def summarise(edges: np.ndarray, values: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The rows of a `Tally`'s `Summary`. Most counts are small whole numbers, whose logarithms are known."""
-    found, value, count = np.empty((5, len(edges) - 1)), pointer(values, 0), pointer(counts, 0)
+@inlined
+def summarise_into(edges: np.ndarray, values: np.ndarray, counts: np.ndarray, found: np.ndarray) -> None:
+    """Most counts are small whole numbers, whose logarithms are looked up."""
+    value, count = pointer(values, 0), pointer(counts, 0)
     for piece in range(len(edges) - 1):
         total = first = squares = 0.0
         for at in range(edges[piece], edges[piece + 1]):
@@ -57,6 +58,12 @@ def summarise(edges: np.ndarray, values: np.ndarray, counts: np.ndarray) -> np.n
         found[0, piece], found[1, piece], found[2, piece] = total, mean, second / total
         found[3, piece] = 0.0 if edges[piece + 1] - edges[piece] == 1 else bits / total
         found[4, piece] = squares
+
+
+@kernel
+def summarise(edges: np.ndarray, values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    found = np.empty((SUMMARY, len(edges) - 1))
+    summarise_into(edges, values, counts, found)
     return found
 
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from gputex.backends.compiling import inlined, kernel, pointer
+from gputex.backends.compiling import inlined, kernel, pointer, scalar
 from gputex.core.levels import FRACTION_BITS, level_of
 
+_HALF = FRACTION_BITS // 2
 _level_of = inlined(level_of)
 
 
@@ -88,11 +89,22 @@ def gather(dense: np.ndarray, corner: tuple, places: np.ndarray, starts: np.ndar
     return packed
 
 
+@inlined
+def _halves(number: int) -> tuple:
+    return np.int32(scalar(number >> _HALF)), np.int32(scalar(number & (1 << _HALF) - 1))
+
+
 @kernel
 def to_levels_on_line(values: np.ndarray, slope: int, intercept: int, levels: int) -> np.ndarray:
-    """`level_on_line`."""
+    """`level_on_line`. Bytes take the line in halves, since AVX2 multiplies only 32 bits."""
     found, value = np.empty(len(values), np.uint16), pointer(values, 0)
-    for at in range(len(values)):
+    (high_slope, low_slope), (high_start, low_start) = _halves(slope), _halves(intercept)
+    halved = values.itemsize == 1 and 256 * abs(slope) + abs(intercept) < 1 << 30 + _HALF
+    for at in range(len(values) * halved):
+        low = np.int32(np.int32(value[at] * low_slope + low_start) >> _HALF)
+        level = np.int32(np.int32(value[at] * high_slope + high_start + low) >> _HALF)
+        found[at] = min(max(level, np.int32(1)), np.int32(levels))
+    for at in range(len(values) * (not halved)):
         level = np.int32(np.int64(value[at]) * slope + intercept >> FRACTION_BITS)
         found[at] = min(max(level, np.int32(1)), np.int32(levels))
     return found

@@ -41,9 +41,9 @@ def _marginals(tally: Tally, top: int) -> Iterable[Tally]:
     """The distributions of the sum, of the difference, of either level, and of the level of equal pairs."""
     (low, high), segments, xp = tally.values, tally.segments, tally.segments.xp
     if xp is np:
-        edges, values, counts = marginals(segments.edges, low, high, tally.counts, top)
+        edges, values, counts, summaries = marginals(segments.edges, low, high, tally.counts, top)
         return [
-            Tally(Segments(edges[kind]), (values[kind, :end],), counts[kind, :end])
+            Tally(Segments(edges[kind]), (values[kind, :end],), counts[kind, :end], summaries[kind])
             for kind, end in enumerate(edges[:, -1].tolist())
         ]
     entries = xp.flatnonzero(low == high)
