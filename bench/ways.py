@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import subprocess
 import sys
@@ -150,10 +151,10 @@ def _anew(work: Callable[[], object]) -> None:
     work()
 
 
-def _times(job: Job, client: object) -> list[str]:
+def _times(job: Job, client: object, environment: dict[str, str]) -> list[str]:
     def command() -> None:
         arguments = [sys.executable, "-m", "gputex", *job.command.split(), "--overwrite"]
-        subprocess.run(arguments, check=True, capture_output=True)
+        subprocess.run(arguments, env=environment, check=True, capture_output=True)
 
     ways = [job.python, command]
     ways += [partial(job.python, scheduler=client)] * job.on_cluster
@@ -170,12 +171,13 @@ def print_ways() -> None:
     warnings.simplefilter("ignore", UserWarning)  # about the made-up data
     print("\n| Job | Small: Python | Command | Dask | Large: Python | Command | Dask |\n|" + " --- |" * 7)
     cluster = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    environment = os.environ | {"GPUTEX_THREADS": "2"}  # before Dask adds its workers' settings
     with threads(2), Client(set_as_default=False, **cluster) as client:
         for jobs in (_maps, _tables, _classifiers, _ivus, _capsule):
             rows: dict[str, list[str]] = {}
             for large in (False, True):
                 with tempfile.TemporaryDirectory() as folder, chdir(folder):
                     for job in jobs(large):
-                        rows.setdefault(job.title, []).extend(_times(job, client))
+                        rows.setdefault(job.title, []).extend(_times(job, client, environment))
             for title, cells in rows.items():
                 print(f"| {title} | {' | '.join(cells)} |", flush=True)

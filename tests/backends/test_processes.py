@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import platform
 import signal
 import subprocess
 import sys
@@ -162,3 +163,22 @@ def test_ctrl_c_stops_all_threads(request):
         share_out(range(10**7), work, threads=3)
     assert len(started) < 10**7
     assert threading.active_count() == before
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the setting is glibc's")
+def test_scratch_is_not_faulted_in_anew_under_the_allocator_setting_of_dask():
+    code = """
+import resource, numpy as np
+from gputex.backends.choosing import resolve
+resolve("numpy")
+before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+for _ in range(200):
+    np.ones(1 << 20, np.uint8)
+print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+"""
+
+    def faults(threshold):
+        environment = os.environ | {"MALLOC_TRIM_THRESHOLD_": threshold}
+        return int(subprocess.check_output([sys.executable, "-c", code], env=environment))
+
+    assert faults("65536") < faults("65537") / 10

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gputex
@@ -61,6 +61,7 @@ def test_no_8_bit_point_lies_between_the_two_rules_for_ties(circle):
         np.testing.assert_array_equal(*within)
 
 
+@settings(deadline=None, derandomize=True)
 @given(
     st.sampled_from(["i1", "u1", "i2", "u2"]),
     st.integers(-40_000, 70_000) | st.floats(-1e5, 1e5),

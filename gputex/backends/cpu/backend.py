@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
+import os
+import platform
 from collections.abc import Iterable
 from functools import cache
 
@@ -21,12 +24,17 @@ from gputex.core.types import Array
 TILE_PIXELS = 1 << 15  # enough to hide the calls from Python, and few enough to stay in cache
 FEWEST_TILE_PIXELS = 1 << 12
 WORKING_BYTES = 160 << 20  # for the tiles of all threads together
+_KEPT_BYTES, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = 30 << 20, -1, -3
 
 
 @cache
 def _keep_freed_pages() -> None:
     """glibc keeps twice the largest block yet freed. Without this, every tile's scratch faults in anew."""
-    np.empty(30 << 20, np.uint8)
+    np.empty(_KEPT_BYTES, np.uint8)
+    # Dask starts its workers with this setting, which stops glibc from adapting.
+    if os.environ.get("MALLOC_TRIM_THRESHOLD_") == "65536" and platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _KEPT_BYTES)
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 2 * _KEPT_BYTES)
 
 
 class CpuBackend(Backend):
