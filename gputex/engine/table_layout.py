@@ -54,10 +54,9 @@ class TableLayout:
                 keys.append(pd.array([stack.label_names.get(own, "") for own in labels.tolist()], "str"))
         values, start = np.empty((len(self.columns), len(frames))), 0
         for part in parts:
-            own = values[:, start : start + len(part.frames)]
-            own[0] = np.nan  # a part with no valid pixel has no features
-            unknown, results = own[0], part.results
-            own[:] = [results[channel].get(name, unknown) for channel, name in self.columns.values()]
+            unknown = np.full(len(part.frames), np.nan)  # a part with no valid pixel has no features
+            found = [part.results[channel].get(name, unknown) for channel, name in self.columns.values()]
+            values[:, start : start + len(unknown)] = found
             start += len(unknown)
         # The usual constructor and `insert` would take as long as counting a frame's pairs.
         blocks = [(column, np.array([place])) for place, column in enumerate(keys)]

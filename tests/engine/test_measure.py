@@ -201,3 +201,21 @@ def test_a_table_is_an_ordinary_dataframe_and_shares_nothing_with_the_next():
     again = gputex.measure(frames, **settings)
     pd.testing.assert_frame_equal(again, expected)
     assert again.attrs["features"][0]["family"] == "glcm"
+
+
+@pytest.mark.parametrize("empty", [0, 1, 2])
+@pytest.mark.parametrize("diagnostics", [False, True])
+def test_a_channel_without_a_valid_pixel_has_no_features(backend, empty, diagnostics):
+    image = patchwork((3, 12, 15)) * 1.0
+    image[empty] = np.nan
+    features = ["stats_mean", "glcm_contrast"]
+    table = gputex.measure(image, features, channel_axis=0, diagnostics=diagnostics, backend=backend)
+    for channel, own in enumerate(image):
+        assert table.loc[0, f"stats_mean_ch{channel}"] == pytest.approx(own.mean(), nan_ok=True)
+        assert np.isnan(table.loc[0, f"glcm_contrast_ch{channel}"]) == (channel == empty)
+
+
+def test_diagnostics_leave_the_features_of_invalid_frames_nan(backend):
+    table = gputex.measure(np.full((2, 5, 5), np.nan), "stats_mean", diagnostics=True, backend=backend)
+    assert table["pixels"].tolist() == [0, 0]
+    assert table["stats_mean"].isna().all()
