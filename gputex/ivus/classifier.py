@@ -24,7 +24,7 @@ from gputex.ivus.borders import BorderFinder
 from gputex.ivus.catheter import CatheterLike
 from gputex.ivus.echo import echo_features, fit_echo, levelled
 from gputex.ivus.look import BRIGHTNESS, check_looks, difference, look_of
-from gputex.ivus.plaque import Plaque, PlaqueLike, Section, read_plaque
+from gputex.ivus.plaque import Plaque, PlaqueLike, Section, check_media, read_plaque
 from gputex.ivus.polar import PolarGrid, grid_of
 from gputex.ivus.pullback import Pullback, Pullbacks, each_pullback, is_list, patients_of
 from gputex.ivus.recipes import Lesson, fit_texture, lessons_in, recipe_named, texture_scores
@@ -183,12 +183,8 @@ class PlaqueClassifier(Saveable, BaseEstimator, kind="plaque_classifier"):
 
         `finds` says that some frames have found borders in place of `plaque`.
         """
-        if self.media_ and plaque and plaque.is_unclear:
-            raise InputError(
-                "the mask is a ring with wide gaps, so it may be the whole wall, media included, or the "
-                f"plaque alone; pass {option('mask_holds', 'wall')} or {option('mask_holds', 'plaque')} "
-                "(in Python, to read_plaque)"
-            )
+        if self.media_ and plaque:
+            check_media(plaque, pullback, max(self.media_[0], 2))
         xp, recipe, cautions = grid.xp, recipe_named(self.recipe), []
         look = None if self.looks_ is None else look_of(pullback, grid.catheter)
         if look is not None and (unlike := difference(look, self.looks_)):

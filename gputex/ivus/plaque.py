@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gputex import io
+from gputex.backends.choosing import resolve
 from gputex.backends.memory import to_host
 from gputex.classify.inputs import is_path
 from gputex.core.errors import InputError, option
@@ -24,6 +25,7 @@ from gputex.ivus.walls import (
     Borders,
     borders_of,
     filled,
+    is_darker_outside,
     is_filled_vessel,
     lumen_value,
     open_degrees,
@@ -80,7 +82,8 @@ class Plaque:
     Attributes:
         has_borders: Whether its outlines show the lumen and the vessel.
         has_labels: Whether it comes from tissue labels, which say where the media is.
-        is_unclear: Whether it is a mask that could as well include the media as not.
+        is_guessed: Whether it is a mask, of which nobody said whether it includes the media.
+        is_unclear: Whether that mask's shape would fit either.
     """
 
     def __init__(
@@ -91,10 +94,12 @@ class Plaque:
         has_borders: bool = False,
         has_labels: bool = False,
         positions: np.ndarray | None = None,
+        is_guessed: bool = False,
         is_unclear: bool = False,
     ) -> None:
         self.shape, self.section, self.spacing, self.positions = shape, section, spacing, positions
-        self.has_borders, self.has_labels, self.is_unclear = has_borders, has_labels, is_unclear
+        self.has_borders, self.has_labels = has_borders, has_labels
+        self.is_guessed, self.is_unclear = is_guessed, is_unclear
 
     @property
     def is_whole_wall(self) -> bool:
@@ -265,8 +270,28 @@ def _from_maps(maps: Sliceable, pullback: Pullback, mask_holds: str | None) -> P
         section,
         has_borders=closed or lumen is not None,
         has_labels=labelled,
+        is_guessed=is_mask and not mask_holds,
         is_unclear=is_mask and not mask_holds and not like_a_wall and gap < 360,
     )
+
+
+def check_media(plaque: Plaque, pullback: Pullback, depth: float) -> None:
+    """Refuses a ring unless its shape and the echo agree on whether it holds the media, of that depth."""
+    if not plaque.is_guessed or not (plaque.has_borders or plaque.is_unclear):
+        return
+    masks = ((frame, to_host(plaque.section(frame).plaque)) for frame in pullback.spread())
+    rings = ((frame, mask, own) for frame, mask in masks if (own := borders_of(mask, bridge=True)))
+    votes = [
+        is_darker_outside(mask, own, pullback.grey(slice(frame, frame + 1), resolve("numpy"))[0], depth)
+        for frame, mask, own in itertools.islice(rings, _FRAMES_JUDGED)
+    ]
+    if (2 * sum(votes) > len(votes)) == plaque.has_borders:
+        sign = "with a dark band around it" if plaque.has_borders else "with wide gaps"
+        raise InputError(
+            f"the mask is a ring {sign}, so it may be the whole wall, media included, or the plaque alone; "
+            f"pass {option('mask_holds', 'wall')} or {option('mask_holds', 'plaque')} (in Python, to "
+            "read_plaque)"
+        )
 
 
 def _judged(picture: Callable[[int], Array], pullback: Pullback) -> list[np.ndarray]:

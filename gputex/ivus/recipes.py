@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gputex.backends.memory import to_host
 from gputex.classify.models.svm import SVM
 from gputex.classify.models.trees import BoostedTrees
 from gputex.classify.pixels import PixelClassifier
@@ -15,6 +16,7 @@ from gputex.ivus.catheter import CatheterLike, find_catheter
 from gputex.ivus.plaque import Plaque, PlaqueLike, read_labels, read_plaque
 from gputex.ivus.polar import PolarGrid
 from gputex.ivus.pullback import Pullback, Pullbacks, each_pullback
+from gputex.ivus.tissues import MEDIA
 
 
 class Recipe(NamedTuple):
@@ -51,15 +53,22 @@ def lessons_in(
     value_range: ValueRange | None,
     tissues: int,
 ) -> list[Lesson]:
-    return [
-        Lesson(
-            pullback,
-            find_catheter(pullback) if catheter is None else catheter,
-            read_labels(labels, pullback, media=True, tissues=tissues),
-            None if plaque is None else read_plaque(plaque, pullback),
-        )
-        for pullback, labels, plaque in each_pullback(frames, value_range, label_maps=label_maps, where=where)
-    ]
+    lessons = []
+    for pullback, maps, outline in each_pullback(frames, value_range, label_maps=label_maps, where=where):
+        centre = find_catheter(pullback) if catheter is None else catheter
+        labels = read_labels(maps, pullback, media=True, tissues=tissues)
+        plaque = None if outline is None else _plaque_under(labels, outline, pullback)
+        lessons.append(Lesson(pullback, centre, labels, plaque))
+    return lessons
+
+
+def _plaque_under(labels: np.ndarray, outline: PlaqueLike, pullback: Pullback) -> Plaque:
+    """Labels of the media show whether a mask includes it, whatever the mask's shape."""
+    plaque = read_plaque(outline, pullback)
+    if not plaque.is_guessed or not len(frames := np.flatnonzero((labels == MEDIA).any(axis=(1, 2)))):
+        return plaque
+    covered = [to_host(plaque.section(at).plaque)[labels[at] == MEDIA].mean() for at in frames.tolist()]
+    return read_plaque(outline, pullback, mask_holds="wall" if np.mean(covered) > 0.5 else "plaque")
 
 
 def recipe_named(name: object) -> Recipe:

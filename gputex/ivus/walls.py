@@ -148,6 +148,13 @@ def open_degrees(wall: np.ndarray) -> int:
     return int(np.sum(Fan(borders.middle(), borders.box, 360).reach(wall) == 0))
 
 
+def is_darker_outside(wall: np.ndarray, borders: Borders, echo: np.ndarray, depth: float) -> bool:
+    """Whether the echo falls across the outer edge: it does into the media, and rises into the adventitia."""
+    inside = wall & (ndimage.distance_transform_edt(borders.vessel) <= depth)
+    outside = ~borders.vessel & (ndimage.distance_transform_edt(~wall) <= depth)
+    return bool(inside.any() and outside.any() and echo[outside].mean() < echo[inside].mean())
+
+
 def largest_part(region: np.ndarray, diagonal: bool = False) -> np.ndarray:
     """The largest connected part. With `diagonal`, pixels that touch at a corner are connected."""
     parts, count = ndimage.label(region, np.ones((3, 3)) if diagonal else None)

@@ -259,8 +259,10 @@ def test_the_default_on_real_held_out_frames(data_dir):
     walls = read_labels(data_dir / "ivus_vh" / "vh.tif", frames, media=True)
     model = PlaqueClassifier().fit(frames[:12], walls[:12])
     frames, walls = frames[13:], walls[13:]
-    plaque = read_plaque(walls % 4 > 0, frames, mask_holds="plaque")
-    result = gputex.evaluate(walls % 4, model.predict(frames, plaque))
+    result = gputex.evaluate(walls % 4, found := model.predict(frames, walls % 4 > 0))
+    assert not (found == 4).any()
+    with pytest.raises(ValueError, match="dark band"):  # this frame's plaque all but closes
+        model.predict(frames[4], walls[4] % 4 > 0)
     assert result.accuracy.value >= 0.77
     assert result.kappa.value >= 0.62
     totals = [
@@ -290,14 +292,24 @@ def test_a_wall_with_gaps_keeps_its_media(whole_model, walled, degrees, holds):
 
 
 @pytest.mark.parametrize("degrees", [60, [10, 10, 150, 150, 10, 10]])
-def test_a_ring_with_wide_gaps_must_be_named_wall_or_plaque(whole_model, model, walled, degrees):
+def test_a_ring_must_be_named_wall_or_plaque_unless_shape_and_echo_agree(whole_model, model, walled, degrees):
     frames, ring = walled.frames, less_a_wedge(walled.labels % 4 > 0, degrees)
+    assert np.array_equal(whole_model.predict(frames, ring) % 4 > 0, ring)
     with pytest.raises(ValueError, match=r"wide gap.*mask_holds='wall' or mask_holds='plaque'"):
-        whole_model.predict(frames, ring)
+        whole_model.predict(frames, less_a_wedge(walled.labels > 0, degrees))
+    with pytest.raises(ValueError, match="dark band"):
+        whole_model.predict(frames, walled.labels % 4 > 0)
     for mask in (ring, walled.labels % 4 > 0):
         found = whole_model.predict(frames, read_plaque(mask, frames, mask_holds="plaque"))
         assert np.array_equal(found % 4 > 0, mask)
     assert np.array_equal(model.predict(frames, ring) > 0, ring)  # to a model without media, they are alike
+
+
+def test_labels_of_the_media_show_that_a_closed_mask_in_training_lacks_it(whole_model, walled):
+    frames, labels = walled.frames[::2], walled.labels[::2]
+    model = PlaqueClassifier(samples=4000, backend="numpy").fit(frames, labels, where=labels % 4 > 0)
+    assert model.media_ == whole_model.media_
+    assert np.array_equal(model.predict(frames, labels > 0), whole_model.predict(frames, labels > 0))
 
 
 @pytest.mark.parametrize(("degrees", "as_mask"), [(3, True), (25, True), (25, False), (60, False)])
