@@ -47,8 +47,20 @@ def fill_values(array: object) -> tuple[float, ...]:
 
 def packing(array: object) -> tuple[float, float] | None:
     """The slope and the intercept that turn the stored values into the real ones."""
-    line = [*_numbers(array, "scale_factor"), 1.0][0], [*_numbers(array, "add_offset"), 0.0][0]
-    return None if line == (1, 0) else line
+    slopes, intercepts = _numbers(array, "scale_factor") or [1.0], _numbers(array, "add_offset") or [0.0]
+    if len({*slopes}) > 1 or len({*intercepts}) > 1 or not np.isfinite([*slopes, *intercepts]).all():
+        raise InputError(f"its scale_factor, {slopes}, and add_offset, {intercepts}, must be one number each")
+    return None if (line := (slopes[0], intercepts[0])) == (1, 0) else line
+
+
+def require_unpacked(array: object) -> None:
+    """Attributes outlive arithmetic, so an open array may or may not have been unpacked by its owner."""
+    if _attributes(array) and (line := packing(array)):
+        raise InputError(
+            f"the array has a scale_factor of {line[0]:g} and an add_offset of {line[1]:g}, so its values "
+            "may be packed. Pass its Zarr path, or open it with xarray's mask_and_scale=True; or, for the "
+            "values as they are, np.asarray(array)"
+        )
 
 
 def is_fill(values: Array, fills: tuple[float, ...]) -> Array:

@@ -18,7 +18,7 @@ from gputex.core.boxes import Region, batches, extents_of, whole
 from gputex.core.errors import InputError
 from gputex.core.settings import Window, whole_number
 from gputex.core.types import Array, ChannelAxis, ImageLike, PathLike, Sliceable
-from gputex.io.conventions import Fills, fill_values, is_fill
+from gputex.io.conventions import Fills, fill_values, is_fill, require_unpacked
 from gputex.io.frames import origin_of
 from gputex.io.masks.grid import Grid
 from gputex.io.masks.reading import locate, open_mask, subject_of
@@ -41,6 +41,7 @@ def as_array(data: Any) -> Any:
         return data
     if hasattr(data, "ncattrs"):  # netCDF4, which masks what it reads
         return data[...]
+    require_unpacked(data)
     if hasattr(data, "dims"):  # xarray, or h5py
         fills = fill_values(data)
         data = data.data if is_dask(getattr(data, "data", None)) else np.asarray(data)
@@ -51,9 +52,16 @@ def as_array(data: Any) -> Any:
         _check_dask(data)
     if hasattr(data, "chunks"):
         return data
-    if isinstance(data, list | tuple) and any(isinstance(frame, np.ma.MaskedArray) for frame in data):
-        return np.ma.stack(data)
+    if isinstance(data, list | tuple):
+        data = [_in_memory(frame) if hasattr(frame, "attrs") else frame for frame in data]
+        if any(isinstance(frame, np.ma.MaskedArray) for frame in data):
+            return np.ma.stack(data)
     return np.asarray(data)
+
+
+def _in_memory(array: Sliceable) -> np.ndarray:
+    require_unpacked(array)
+    return _masked(np.asarray(array), fills) if (fills := fill_values(array)) else np.asarray(array)
 
 
 def _masked(array: Any, fills: tuple[float, ...]) -> Any:

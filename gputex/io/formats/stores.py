@@ -85,7 +85,7 @@ def _open_ome(path: Path, group: "Group", level: str, reading: Reading) -> Sourc
         for place, letter in zip(spatial[::-1], "XYZ", strict=False):
             letters[place] = letter
     array: Any = group[level]
-    source = ArraySource(path, array, "".join(letters), reading)
+    source = _with_conventions(path, array, "".join(letters), reading)
     steps = (
         step for own in (_levels(group)[level], image) for step in own.get("coordinateTransformations", [])
     )

@@ -347,6 +347,11 @@ def test_zarr_from_xarray_has_the_values_that_were_saved(tmp_path, version, enco
     assert mean_of(path) == [pytest.approx(GREY[~HOLE].mean())]
     if "scale_factor" not in encoding:
         assert mean_of(zarr.open(path / "band")) == [pytest.approx(GREY[~HOLE].mean())]
+    else:
+        raw = pytest.importorskip("xarray").open_zarr(path, mask_and_scale=False).band
+        for packed in (zarr.open(path / "band"), raw, raw.compute(), [raw, raw]):
+            with pytest.raises(ValueError, match=r"scale_factor of 0\.01 and an add_offset of -40"):
+                mean_of(packed)
     if "_FillValue" in encoding:
         assert_missing(read(path), HOLE)
 
@@ -370,4 +375,5 @@ def test_an_arrays_fill_attribute_is_missing_in_images_and_background_in_labels(
 
     ones, expected = holding(np.ones_like(GREY)), [pytest.approx(GREY[~HOLE].mean())]
     assert mean_of(holding(GREY)) == mean_of(GREY, labels=ones) == mean_of(GREY, mask=ones) == expected
+    assert mean_of([holding(GREY)] * 2) == expected * 2
     assert_array_equal(np.isnan(gputex.extract(holding(GREY), "stats_mean", window=3).array[0]), HOLE)
