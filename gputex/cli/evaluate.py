@@ -4,7 +4,7 @@ from typing import Annotated
 
 from gputex.cli import common
 from gputex.cli.common import say, shown
-from gputex.cli.train import LabelImages, ModelFile, Source, load_model
+from gputex.cli.train import LabelImages, ModelFile, Source, load_model, naming_files
 
 
 def evaluate(
@@ -29,7 +29,7 @@ def evaluate(
     model = load_model(model_file, backend)
     examples = find_examples(source, labels)
     protect_inputs([json, plot], [model_file, source, *examples.paths()])
-    with common.progress_bar("Evaluating", quiet):
+    with naming_files(model, examples), common.progress_bar("Evaluating", quiet):
         result = examples.judge(model)
     say(result)
     if familiar := model.features_.count_familiar(examples.images):

@@ -1,16 +1,23 @@
 """`gputex train`, and the arguments that `predict` and `evaluate` share with it."""
 
 import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import gputex
 from gputex.cli import common
 from gputex.cli.common import note, say, shown
+from gputex.cli.hearing import hearing
 from gputex.cli.texture import Texture
 from gputex.core.errors import InputError
+
+if TYPE_CHECKING:
+    from gputex.classify.examples import Examples
 
 Source = Annotated[
     Path,
@@ -36,6 +43,25 @@ def load_model(path: Path, backend: str) -> Any:
             "use gputex ivus or gputex capsule for theirs, and gputex.load in Python for any"
         )
     return model.set_params(backend=backend)
+
+
+@contextmanager
+def naming_files(model: Any, examples: "Examples") -> Iterator[None]:
+    """Starts each warning with its files. They are measured together, so each must be tried alone for it."""
+    files: dict[str, list[Path]] = {}
+    try:
+        with hearing() as heard:
+            yield
+        for number, image in enumerate(examples.images if heard and not examples.by_pixel else []):
+            with hearing() as own:
+                model.predict([image], mask=examples.masks and [examples.masks[number]])
+            for text in own:
+                files.setdefault(text, []).append(image)
+    finally:
+        for text in heard:
+            first, *others = files.get(text, [None])
+            whose = f"{first} and {len(others)} more" if others else first
+            warnings.warn(f"{whose}: {text}" if whose else text, stacklevel=1)
 
 
 def _ask_for_background() -> bool:
@@ -111,7 +137,7 @@ def train(
     elif texture.distances or texture.aggregate:
         features, window = model._texture()
         model.set_params(features=texture.families(features), window=window)
-    with common.progress_bar("Training", quiet):
+    with naming_files(model, examples), common.progress_bar("Training", quiet):
         model.fit(examples.images, examples.labels, examples.groups, mask=examples.masks)
     model.save(out, overwrite=overwrite)
     say(

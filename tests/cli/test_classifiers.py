@@ -52,6 +52,19 @@ def test_whole_images_from_folders(command, folders):
     assert Image.open("out.png").width > 100
 
 
+def test_warnings_of_training_and_evaluating_name_their_files(command):
+    nibabel = pytest.importorskip("nibabel")
+    for label, name in enumerate(["rough", "smooth"], 1):
+        Path("scans", name).mkdir(parents=True)
+        for number in range(3):
+            volume = np.dstack([patch(label, (12, 12), 10 * number + z) for z in range(5)])
+            affine = np.diag([1, 1, 5 if number == 1 else 1, 1])
+            nibabel.save(nibabel.Nifti1Image(volume, affine), f"scans/{name}/{number}.nii")
+    trained = command("train", "scans", "-o", "m.gputex", "-f", "glcm_contrast", "--ndim", 3, "--no-search")
+    for result in (trained, command("evaluate", "m.gputex", "scans")):
+        assert f"{Path('scans/rough/1.nii')} and 1 more: voxels of 1 × 1 × 5 mm" in result.stderr
+
+
 def test_a_list_as_a_spreadsheet_saves_it_gives_the_same_model(command, folders):
     rows = [f"{path.parent.name};{path};p{path.stem}" for path in sorted(Path("train").glob("*/*"))]
     Path("list.csv").write_text("My study\n\nCLASS;File name;Patient ID\n" + "\n\n".join(rows), "utf-8-sig")
