@@ -63,7 +63,9 @@ def save_maps(
         try:
             maps = compute(out=target, overwrite=study.overwrite)
             shape = " x ".join(map(str, maps.array.shape[1:]))
-            say(f"{place}: {len(maps)} maps of {shape}, from the {maps.backend} backend")
+            say(
+                f"{place}: {len(maps)} map{'s' * (len(maps) > 1)} of {shape}, from the {maps.backend} backend"
+            )
         except AlreadyExtractedError:
             say(f"{place}: already done, with this input and these settings")
             if not picture or picture.exists():

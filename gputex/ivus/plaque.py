@@ -129,7 +129,8 @@ def read_plaque(source: PlaqueLike, frames: FramesLike, *, mask_holds: str | Non
         source: `Contours`, VH pictures, label maps, maps of 1 for lumen and 2 for wall, or a mask; or a path.
         frames: The (frames, rows, columns) that it lies on.
         mask_holds: Whether a mask is the whole "wall", with its media, or the "plaque" alone. By default
-            it is a wall if it surrounds a lumen in most frames, but for gaps of 30°.
+            it is a wall if it surrounds a lumen in most frames, but for gaps of 30°. A model that
+            knows media refuses a ring whose echo does not bear that out.
 
     Returns:
         A boolean (frames, rows, columns) array, worked out when it is sliced.
