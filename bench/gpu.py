@@ -13,7 +13,7 @@ from bench.capsule import capsule
 from bench.classifiers import classifiers
 from bench.filters import WORK, measuring
 from bench.flash import check_maps, flash_maps, from_level_one
-from bench.images import quantised, real_images, shifted_copies
+from bench.images import centre, quantised, real_images, shifted_copies
 from bench.ivus import ivus
 from bench.timing import Row, median_time, threads
 from bench.windows import FAMILIES as WINDOW_FAMILIES
@@ -108,6 +108,12 @@ def families() -> Iterator[Row]:
     return _beside_one_thread(cases)
 
 
+def small_calls() -> Iterator[Row]:
+    frame = resolve("cuda").asarray(centre(real_images()["gravel"], 64))
+    for work, call in (("13 GLCM maps", extract), ("13 GLCM features", gputex.measure)):
+        yield Row(f"{work} of one 64² frame on the GPU, a call", gpu_time(partial(call, frame, "glcm")))
+
+
 def windows() -> Iterator[Row]:
     return _beside_one_thread(
         [
@@ -146,7 +152,8 @@ def _beside_one_thread(cases: list[tuple]) -> Iterator[Row]:
 
 
 SECTIONS = {
-    section.__name__: section for section in (flash, glcm_cupy, transfers, families, windows, filters)
+    section.__name__: section
+    for section in (flash, glcm_cupy, transfers, families, small_calls, windows, filters)
 }
 SECTIONS |= {
     "classifiers": partial(classifiers, "cuda"),

@@ -109,7 +109,8 @@ class Call:
             cube = option("resample", float(f"{math.prod(steps) ** (1 / 3):.2g}"))
             warnings.warn(
                 f"voxels of {sides} mm are far from cubes, but 3D texture takes all neighbours to be equally "
-                f"near; pass {cube}, or {option('ndim', 2)} for texture within the slices",
+                f"near; resample them (extract and measure take {cube}), "
+                f"or pass {option('ndim', 2)} for texture within the slices",
                 stacklevel=4,
             )
         return stack
