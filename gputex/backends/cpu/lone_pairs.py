@@ -6,7 +6,6 @@ the pair's weights and, while levels are few, its ones in the histograms of sums
 
 from __future__ import annotations
 
-import itertools
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -15,7 +14,7 @@ import numpy as np
 from gputex.backends.compiling import Pointer, inlined, keep_alive, kernel, pointer, scalar
 from gputex.backends.cpu.lanes import aligned_zeros, least, like, load, most, select, splat, store
 from gputex.backends.cpu.pair_bins import CELL, DIFFERENCE, LOW, PEAK, REPEATS, STATISTICS, SUM
-from gputex.backends.cpu.sliding import Sweep, anchor_box, wide_logs
+from gputex.backends.cpu.sliding import Sweep, anchor_box, cut_rows, wide_logs
 from gputex.core.counting import Counting
 
 _LANES = 16
@@ -69,17 +68,14 @@ def _tables(counting: Counting) -> tuple[_Tables, type]:
     return _Tables(rows, bins.astype(np.uint16), empty, gains, logs, edges), kind
 
 
-@lru_cache(maxsize=256)
-def _stretches(counting: Counting, strides: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """Rows of (place from the centre, distance to the partner, pairs), and where each group's begin."""
-    found, edges = [], [0]
-    for offsets in counting.groups:
-        for offset in offsets:
-            zs, ys, xs = anchor_box(offset, counting.window)
-            for z, y, x in itertools.product(zs, ys, xs[::_LANES]):
-                found.append((np.dot(strides, (z, y, x)), np.dot(strides, offset), min(_LANES, xs.stop - x)))
-        edges.append(len(found))
-    return np.array(found, np.int64).reshape(-1, 3), np.array(edges)
+@lru_cache(maxsize=32)
+def _shapes(counting: Counting) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each stretch's (z, y, x) from the centre and its offset; its pairs; and where each group's begin."""
+    offsets = np.array(counting.groups).reshape(-1, 3)
+    each = [cut_rows(anchor_box(offset, counting.window), _LANES) for offset in offsets]
+    rows, counts = np.concatenate(each), [len(own) for own in each]
+    edges = np.cumulative_sum(counts, include_initial=True)[:: len(counting.groups[0])]
+    return np.stack([rows[:, :3], offsets.repeat(counts, 0)], 1), rows[:, 3], edges.copy()
 
 
 @inlined
@@ -182,7 +178,8 @@ def count_lone(counting: Counting, sweep: Sweep, centres: np.ndarray, words: np.
     tables, kind = _tables(counting)
     needs = tuple(name in counting.words for name in STATISTICS)
     lanes, row = _lanes(counting.word_count - sum(needs)), tables.rows.shape[1]
-    spill, stretches = np.empty(row + 1, np.int64), _stretches(counting, sweep.strides)
+    steps, pairs, groups = _shapes(counting)
+    spill, stretches = np.empty(row + 1, np.int64), np.column_stack([steps @ sweep.strides, pairs])
     histograms = np.zeros(tables.edges[-1] + 1, kind) if len(tables.bins) else spill[lanes:].view(kind)
     levels = np.concatenate([sweep.levels, np.zeros(_LANES, np.uint16)])  # a last vector may pass the end
-    _kernel(lanes, row, needs)(levels, centres, *stretches, tables, spill, histograms, words)
+    _kernel(lanes, row, needs)(levels, centres, stretches, groups, tables, spill, histograms, words)

@@ -5,7 +5,6 @@ Each pixel adds the row of the table of `runs.py` for its level and its place in
 
 from __future__ import annotations
 
-import itertools
 from functools import cache, lru_cache
 from typing import Any
 
@@ -14,27 +13,30 @@ import numpy as np
 from gputex.backends.compiling import keep_alive, kernel, pointer, scalar
 from gputex.backends.cpu.lanes import least, like, load, splat, store, widen
 from gputex.backends.cpu.run_corners import level_repeats, write_words
-from gputex.backends.cpu.run_marks import LANES, Marks
+from gputex.backends.cpu.run_marks import LANES, Marks, longest_runs
+from gputex.backends.cpu.sliding import anchor_box, cut_rows
 from gputex.core.settings import Offset, Window
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=256)
+def _shapes(steps: tuple[Offset, ...], window: Window) -> tuple[np.ndarray, np.ndarray]:
+    """Kept apart from the strides, which differ from tile to tile where windows are scattered."""
+    rows = cut_rows(anchor_box((0, 0, 0), window), LANES)
+    pixels = rows[:, None, :3] + np.array(window) // 2 + np.outer(np.arange(LANES), (0, 0, 1))
+    return rows, longest_runs(pixels, np.array(steps)[:, None, None], window).astype(np.uint16)
+
+
 def _stretches(offsets: tuple[Offset, ...], window: Window, strides: tuple[int, ...], size: int) -> tuple:
     """Rows of (place from the centre, the same in the marks' lengths, pixels); and each pixel's longest run.
 
     Runs are followed towards lower addresses, as far as the window reaches.
     """
-    places, rooms = [], []
-    for member, offset in enumerate(offsets):
-        sign = 1 if np.dot(strides, offset) > 0 else -1
-        for z, y, x in itertools.product(range(window[0]), range(window[1]), range(0, window[2], LANES)):
-            place = np.dot(strides, np.subtract((z, y, x), np.array(window) // 2))
-            places.append((place, place + 2 * member * size, min(LANES, window[2] - x)))
-            room, pixels = np.full(LANES, max(window)), np.broadcast_arrays(z, y, x + np.arange(LANES))
-            for at, step, side in zip(pixels, offset, window, strict=True):
-                room = np.minimum(room, at + 1 if sign * step > 0 else side - at) if step else room
-            rooms.append(room)
-    return np.array(places, np.int64), np.array(rooms).astype(np.uint16)
+    steps = tuple((-z, -y, -x) if np.dot(strides, (z, y, x)) > 0 else (z, y, x) for z, y, x in offsets)
+    rows, rooms = _shapes(steps, window)
+    stretches = np.empty((len(offsets), len(rows), 3), np.int64)
+    stretches[..., 0], stretches[..., 2] = rows[:, :3] @ strides, rows[:, 3]
+    stretches[..., 1] = stretches[..., 0] + 2 * size * np.arange(len(offsets))[:, None]
+    return stretches.reshape(-1, 3), rooms.reshape(-1, LANES)
 
 
 @cache

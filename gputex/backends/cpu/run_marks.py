@@ -54,29 +54,25 @@ def _mark(levels: np.ndarray, size: int, reach: int, longest: int, lengths: np.n
         _measure(pointer(levels, 0), size, reach if side else -reach, longest, found)
 
 
-@lru_cache(maxsize=1024)
+def longest_runs(pixels: np.ndarray, steps: np.ndarray, window: Window) -> np.ndarray:
+    """How many pixels a window has from each of `pixels` on, by its step. The last axis is (z, y[, x])."""
+    sides = window[: pixels.shape[-1]]
+    return np.where(steps, np.where(steps > 0, sides - pixels, pixels + 1), max(window)).min(axis=-1)
+
+
+@lru_cache(maxsize=256)
 def _edges(
     offsets: tuple[Offset, ...], window: Window, strides: tuple[int, int, int], size: int
 ) -> np.ndarray:
     """A row for each offset and pixel of a layer, which `list_changes` takes apart."""
-
-    def room(place: tuple[int, ...], step: tuple[int, int]) -> int:
-        limits = [
-            side - at if move > 0 else at + 1
-            for at, move, side in zip(place, step, window, strict=False)
-            if move
-        ]
-        return min([max(window), *limits])
-
-    edges = []
-    for member, offset in enumerate(offsets):
-        dz, dy, dx = forwards(offset)
-        rises = dz * strides[0] + dy * strides[1] + dx > 0
-        back, ahead = (2 * member + (not rises)) * size, (2 * member + rises) * size
-        for z, y in np.ndindex(window[:2]):
-            place = (z - window[0] // 2) * strides[0] + (y - window[1] // 2) * strides[1]
-            edges.append((place, back, ahead, room((z, y), (-dz, -dy)), room((z, y), (dz, dy)), dx))
-    return np.array(edges, np.int64)
+    steps = np.array([forwards(offset) for offset in offsets])[:, None]
+    pixels, members = np.indices(window[:2]).reshape(2, -1).T, 2 * np.arange(len(offsets))[:, None]
+    edges, rises = np.empty((len(offsets), len(pixels), 6), np.int64), steps @ strides > 0
+    edges[..., 0] = (pixels - np.array(window[:2]) // 2) @ strides[:2]
+    edges[..., 1], edges[..., 2] = (members + ~rises) * size, (members + rises) * size
+    edges[..., 3], edges[..., 4] = (longest_runs(pixels, sign * steps[..., :2], window) for sign in (-1, 1))
+    edges[..., 5] = steps[..., 2]
+    return edges.reshape(-1, 6)
 
 
 class Marks(NamedTuple):

@@ -130,6 +130,13 @@ def anchor_box(offset: Offset, window: Window) -> list[range]:
     ]
 
 
+def cut_rows(box: list[range], longest: int) -> np.ndarray:
+    """A box as stretches along x: the (z, y, x) at which each starts, and its length."""
+    zs, ys, xs = (np.arange(own.start, own.stop) for own in box)
+    starts = np.stack(np.meshgrid(zs, ys, xs[::longest], indexing="ij"), -1).reshape(-1, 3)
+    return np.column_stack([starts, np.minimum(longest, box[2].stop - starts[:, 2])])
+
+
 @lru_cache(maxsize=256)
 def wide_logs(counting: Counting) -> tuple[np.ndarray, np.ndarray]:
     """The tables of c·log c and of its steps as int64. In 32 bits the first may wrap around."""
