@@ -169,8 +169,8 @@ def marginals(edges: np.ndarray, lows: np.ndarray, highs: np.ndarray, counts: np
             for at in range(ends[kind, owner], end * (kind < 3)):
                 found[kind, at], bins[kind, values[kind, at]] = bins[kind, values[kind, at]], 0
             ends[kind, owner + 1] = end
-    keep_alive(bins)
     summaries = np.empty((4, SUMMARY, owners))
     for kind in range(4):
         summarise_into(ends[kind], values[kind], found[kind], summaries[kind])
+    keep_alive(bins)
     return ends, values, found, summaries

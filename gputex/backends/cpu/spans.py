@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from gputex.backends.compiling import inlined, kernel, pointer, scalar
+from gputex.backends.compiling import inlined, keep_alive, kernel, pointer, scalar
 from gputex.core.levels import FRACTION_BITS, level_of
 
 _HALF = FRACTION_BITS // 2
@@ -52,6 +52,7 @@ def find(labels: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
                         names[end] = label[start]
                         end += label[start] != 0
                         start = x
+    keep_alive(words)
     return places[:, :end], names[:end]
 
 
