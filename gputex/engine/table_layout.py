@@ -45,6 +45,7 @@ class TableLayout:
 
     def table(self, parts: list[Part[Columns]], stack: Stack) -> pd.DataFrame:
         import pandas as pd
+        from pandas.api.internals import create_dataframe_from_blocks
 
         frames, labels, order = row_order(parts)
         keys: list[Any] = [frames[None]]
@@ -64,7 +65,7 @@ class TableLayout:
             own = values if len(places) == len(values) else values[places]
             blocks.append((own[:, order].astype(kind, copy=False), places + len(keys)))
         rows, titles = pd.RangeIndex.from_range(range(len(frames))), self._titles[len(keys) - 1].view()
-        return pd.api.internals.create_dataframe_from_blocks(blocks, rows, titles)
+        return create_dataframe_from_blocks(blocks, rows, titles)
 
 
 @lru_cache(maxsize=32)
