@@ -172,8 +172,8 @@ import resource, numpy as np
 from gputex.backends.choosing import resolve
 resolve("numpy")
 before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-for _ in range(200):
-    np.ones(1 << 20, np.uint8)
+for _ in range(100):
+    [np.ones(1 << 20, np.uint8) for _ in range(16)]  # more than the holes that imports leave in the heap
 print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
 """
 
