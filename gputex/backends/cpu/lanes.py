@@ -90,6 +90,19 @@ def store(typing: Context, address: types.CPointer, index: types.Integer, lanes:
 
 
 @_primitive
+def prefetch(typing: Context, address: types.CPointer, index: types.Integer) -> Any:
+    """Asks for the cache line of address[index], which need not exist."""
+
+    def generate(context: BaseContext, builder: ir.IRBuilder, _: Signature, args: list) -> None:
+        start = builder.bitcast(builder.gep(args[0], [args[1]]), cgutils.voidptr_t)
+        arguments = [start, *map(ir.IntType(32), (0, 3, 1))]  # to read data, into the nearest cache
+        signature = ir.FunctionType(ir.VoidType(), [own.type for own in arguments])
+        builder.call(cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0"), arguments)
+
+    return types.none(address, types.int64), generate
+
+
+@_primitive
 def splat(typing: Context, value: types.Number, count: types.IntegerLiteral) -> Any:
     """A vector of `count` times `value`."""
     lanes = Lanes(types.unliteral(value), count.literal_value)

@@ -49,6 +49,22 @@ class State(NamedTuple):
 
 
 @inlined
+def followed_and_recounted(needs: tuple, anew: int) -> tuple[tuple, tuple]:
+    """Divides the STATISTICS that are needed. The entropies from the field `anew` on are recounted."""
+    recounts = (
+        False,
+        needs[SUM] & (anew <= SUM),
+        needs[DIFFERENCE] & (anew <= DIFFERENCE),
+        needs[LOW] & (anew <= LOW),
+    )
+    follows = (
+        needs[CELL], needs[SUM] ^ recounts[SUM], needs[DIFFERENCE] ^ recounts[DIFFERENCE],
+        needs[LOW] ^ recounts[LOW], needs[REPEATS], needs[PEAK],
+    )  # fmt: skip
+    return follows, recounts
+
+
+@inlined
 def _add_lookups(
     sums: Pointer, table: Pointer, notes: Pointer, across: int, down: int, count: int, sign: int
 ) -> None:
@@ -118,9 +134,10 @@ def joint_tables(counting: Counting) -> tuple[np.ndarray, np.ndarray]:
     return (steps[:, None] - steps).ravel(), (logs[:, None] + logs).ravel()
 
 
-def choose_recounts(counting: Counting, needs: tuple[bool, ...]) -> tuple[bool, ...]:
+def first_recounted(counting: Counting) -> int:
+    """The entropies of this field and the later ones are added up anew; HIGH if none is."""
     depth, _, width = counting.window
     most = RECOUNTED_LEVELS * depth * width * len(counting.groups[0])
     # A pair has two levels, and sums have twice the bins.
     limits = {SUM: most // 2, DIFFERENCE: most, LOW: 2 * most}
-    return tuple(need and counting.levels <= limits.get(field, 0) for field, need in enumerate(needs))
+    return next((field for field, limit in limits.items() if counting.levels <= limit), HIGH)

@@ -14,10 +14,23 @@ import numpy as np
 
 from gputex.backends.compiling import Pointer, inlined, kernel, pointer
 from gputex.backends.cpu import pair_bins as bins
-from gputex.backends.cpu.lanes import Vector, aligned_zeros, as_words, like, load, select, store, widen
+from gputex.backends.cpu.lanes import (
+    Vector,
+    aligned_zeros,
+    as_words,
+    like,
+    load,
+    prefetch,
+    select,
+    store,
+    widen,
+)
 from gputex.backends.cpu.pair_bins import CELL, DIFFERENCE, FIELDS, HIGH, LANES, LOW, SUM, WEIGHT, State
 from gputex.backends.cpu.sliding import Sweep, find_tracks, wide_logs
 from gputex.core.counting import Counting
+
+ROWS_AHEAD = 2
+CACHE_LINE = 64  # bytes
 
 
 @inlined
@@ -59,24 +72,28 @@ def _differ(old: Pointer, new: Pointer, count: int) -> bool:
 @inlined
 def _exchange_row(
     state: State, old: Pointer, new: Pointer, leaves: bool, columns: int, width: int, repeats: Vector,
-    needs: tuple, recounts: tuple, joint: bool,
+    needs: tuple, joint: bool, anew: int,
 ) -> Vector:  # fmt: skip
     """Changes the histograms by a row of pairs, and returns the new Σ n (n − 1) / 2 of the cells."""
     counts, up_to = pointer(state.bins, 0), pointer(state.ramp, len(state.ramp) // 2)
+    follows, recounts = bins.followed_and_recounted(needs, anew)
+    change = like(load(up_to, 0, LANES), 0)
     for at in range(columns + width - 1):
         entering = load(up_to, -at, LANES) - load(up_to, width - at, LANES)
-        leaving = entering if leaves else like(entering, 0)
+        leaving = entering & like(entering, leaves)
         note = pointer(state.notes, at * bins.NOTE)
         if needs[CELL] or needs[bins.REPEATS] or needs[bins.PEAK]:
             met, left = _exchange(counts, old, new, CELL, leaving, entering, note, joint)
-            if needs[bins.REPEATS]:
+            if needs[bins.REPEATS] and joint:
+                change = change + met * entering * like(met, new[WEIGHT]) - left * like(met, old[WEIGHT])
+            elif needs[bins.REPEATS]:
                 gain, loss = widen(met * entering), widen(left)
                 repeats = repeats + gain * like(gain, new[WEIGHT]) - loss * like(loss, old[WEIGHT])
-        if needs[SUM]:
+        if follows[SUM]:
             _exchange(counts, old, new, SUM, leaving, entering, note, joint)
-        if needs[DIFFERENCE]:
+        if follows[DIFFERENCE]:
             _exchange(counts, old, new, DIFFERENCE, leaving, entering, note, joint)
-        if needs[LOW]:
+        if follows[LOW]:
             _exchange(counts, old, new, LOW, leaving, entering, note, joint)
             _exchange(counts, old, new, HIGH, leaving, entering, note, joint)
         if recounts[SUM]:
@@ -88,7 +105,31 @@ def _exchange_row(
             _replace(counts, old, new, LOW, leaving, entering)
             _replace(pointer(counts, bins.APART), old, new, HIGH, leaving, entering)
         old, new = pointer(old, FIELDS), pointer(new, FIELDS)
-    return repeats
+    # Below JOINT, the sum fits in the counts' own type.
+    return (repeats + widen(change)) & like(repeats, 2**16 - 1) if joint else repeats
+
+
+@inlined
+def _exchange_joint_row(
+    state: State, old: Pointer, new: Pointer, leaves: bool, columns: int, width: int, repeats: Vector,
+    needs: tuple, anew: int,
+) -> Vector:  # fmt: skip
+    """A copy of `_exchange_row` for each case, since tests inside its loop are slow."""
+    # The arguments are spelt out: a tuple that held `state` would count references to its arrays.
+    if anew == SUM:
+        return _exchange_row(state, old, new, leaves, columns, width, repeats, needs, True, SUM)
+    if anew == DIFFERENCE:
+        return _exchange_row(state, old, new, leaves, columns, width, repeats, needs, True, DIFFERENCE)
+    if anew == LOW:
+        return _exchange_row(state, old, new, leaves, columns, width, repeats, needs, True, LOW)
+    return _exchange_row(state, old, new, leaves, columns, width, repeats, needs, True, HIGH)
+
+
+@inlined
+def _ask_ahead(row: Pointer, stride: int, length: int, line: int) -> None:
+    """Processors do not foresee a walk down the columns. `line` is the items in a cache line."""
+    for at in range(0, length + line - 1, line):
+        prefetch(row, ROWS_AHEAD * stride + at)
 
 
 @inlined
@@ -148,19 +189,10 @@ def _kernel(needs: tuple[bool, ...]) -> Any:
     @kernel
     def slide_histograms(
         pairs: np.ndarray, sheets: np.ndarray, tracks: np.ndarray, strides: tuple, levels: int, state: State,
-        anew: tuple, joint: bool, out: np.ndarray,
+        anew: int, joint: bool, out: np.ndarray,
     ) -> None:  # fmt: skip
-        """`anew` says which entropies to add up anew, and `joint` whether all counts are below JOINT."""
-        recounts = (
-            False,
-            needs[SUM] & anew[SUM],
-            needs[DIFFERENCE] & anew[DIFFERENCE],
-            needs[LOW] & anew[LOW],
-        )
-        follows = (
-            needs[CELL], needs[SUM] ^ recounts[SUM], needs[DIFFERENCE] ^ recounts[DIFFERENCE],
-            needs[LOW] ^ recounts[LOW], needs[bins.REPEATS], needs[bins.PEAK],
-        )  # fmt: skip
+        """Entropies from the field `anew` on are added up anew. If `joint`, all counts are below JOINT."""
+        follows, recounts = bins.followed_and_recounted(needs, anew)
         row_stride, out_stride, pitch = strides[0] * FIELDS, strides[1], out.shape[1]
         entries, tallest = 0, 1
         for sheet in range(len(sheets)):
@@ -176,13 +208,17 @@ def _kernel(needs: tuple[bool, ...]) -> Any:
                     height, width = sheets[sheet, 1], sheets[sheet, 2]
                     new = pointer(centre, sheets[sheet, 0] * FIELDS + (height - 1) * row_stride)
                     old = pointer(new, -height * row_stride if y > 0 else 0)
+                    _ask_ahead(new, row_stride, (columns + width - 1) * FIELDS, CACHE_LINE // 2)
                     if _differ(old, new, columns + width - 1) if y > 0 else y + height > 0:
-                        repeats = _exchange_row(
-                            state, old, new, y > 0, columns, width, repeats, follows, recounts, joint
-                        )
-                        if joint:  # as in _recount
+                        if joint:
+                            repeats = _exchange_joint_row(
+                                state, old, new, y > 0, columns, width, repeats, needs, anew
+                            )
                             bins.add_log_changes(state, columns, width, follows, True)
                         else:
+                            repeats = _exchange_row(
+                                state, old, new, y > 0, columns, width, repeats, needs, False, anew
+                            )
                             bins.add_log_changes(state, columns, width, follows, False)
                         changed = True
                 if y < 0:
@@ -195,6 +231,8 @@ def _kernel(needs: tuple[bool, ...]) -> Any:
                     _recount(state, LOW, levels + 1, columns, joint)
 
                 word = pointer(out, tracks[track, 1] + y * out_stride)
+                for plane in range(len(out)):
+                    _ask_ahead(pointer(word, plane * pitch), out_stride, LANES, CACHE_LINE // 8)
                 for field in range(HIGH):
                     if needs[field]:
                         bins.write_entropy(
@@ -222,7 +260,7 @@ def histogram_slider(
     narrow, wide = (np.uint16, np.uint32) if capacity < 2**16 else (np.uint32, np.uint64)
     joint = capacity < bins.JOINT
     needs = tuple(name in counting.words for name in bins.STATISTICS)
-    slide, ways = _kernel(needs), (bins.choose_recounts(counting, needs), joint)
+    slide, ways = _kernel(needs), (bins.first_recounted(counting), joint)
     logs, steps = wide_logs(counting)
     reach = LANES + counting.window[2]
     state = State(

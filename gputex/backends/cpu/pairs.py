@@ -46,26 +46,25 @@ def _add_box_sums(
     pairs: np.ndarray, field: int, weights: np.ndarray, box: np.ndarray,
     spans: np.ndarray, running: np.ndarray, out: np.ndarray, overwrite: bool,
 ) -> None:  # fmt: skip
-    """Sums weights over each window's box of pairs, from running sums down the columns."""
+    """Sums weights over each window's box of pairs, from the corners of an integral image, which may wrap."""
     corner, depth, height, width, z_stride, y_stride = box[0], box[1], box[2], box[3], box[4], box[5]
     keys, table = pointer(pairs, field), pointer(weights, -FIRST_BIN[field])
     above, below = pointer(running, 0), pointer(running, y_stride)
     for at in range(y_stride):
         above[at] = 0
-    for at in range(len(pairs) // FIELDS):
-        below[at] = above[at] + table[keys[at * FIELDS]]
+    size, before = len(pairs) // FIELDS, 0  # the sum is not reset between rows, since corners subtract it
+    for at in range(size):
+        below[at] = above[at] + before
+        before += table[keys[at * FIELDS]]
+    below[size] = above[size] + before
     for span in range(len(spans)):
         result = pointer(out, spans[span, 1])
         for z in range(max(depth, 1)):
             top = pointer(running, spans[span, 0] + corner + z * z_stride)
             bottom = pointer(top, height * y_stride)
-            total = 0
-            for x in range(width - 1):
-                total += bottom[x] - top[x]
             for x in range(spans[span, 2]):
-                total += bottom[x + width - 1] - top[x + width - 1]
+                total = bottom[x + width] - bottom[x] - top[x + width] + top[x]
                 result[x] = total if overwrite and z == 0 else result[x] + total
-                total -= bottom[x] - top[x]
 
 
 @lru_cache(maxsize=1024)
@@ -98,7 +97,7 @@ def lone_counter(counting: Counting, spread: Spread) -> LoneCounter | None:
 def count(counting: Counting, sweep: Sweep, words: np.ndarray) -> None:
     size = len(sweep.levels)
     pairs = np.empty((len(counting.groups[0]), size * FIELDS), np.uint16)
-    running = np.empty(size + sweep.strides[1], np.int64)
+    running = np.empty(size + sweep.strides[1] + 1, np.int64)
     linear = [
         (field, np.ascontiguousarray(weights))
         for name, field in (("sum", SUM), ("difference", DIFFERENCE))

@@ -42,13 +42,21 @@ def test_each_way_to_count_histograms_gives_the_same_bits(monkeypatch, shape, wi
     family = gputex.GLCM([name for name in gputex.GLCM.known if name != "mcc"], aggregate=aggregate)
     places = {"mask": speckle(shape, 0.97), "where": spots(shape, 200)}
     results = []
-    for lone_cost, recounted_levels in ((np.inf, 0), (np.inf, 256), (0, 0)):
+    for lone_cost, recounted_levels in ((np.inf, 0), (np.inf, 2), (np.inf, 4), (np.inf, 256), (0, 0)):
         monkeypatch.setattr(pairs, "lone_cost", lambda _, cost=lone_cost: cost)
         monkeypatch.setattr(pair_bins, "RECOUNTED_LEVELS", recounted_levels)
         results.append(
             gputex.extract(patchwork(shape), family, window=window, backend="numpy", **places).array
         )
-    assert_array_equal(results, [results[0]] * 3)
+    assert_array_equal(results, [results[0]] * len(results))
+
+
+@pytest.mark.parametrize("window", [(13, 19), (15, 17), (19, 19)])
+def test_a_flat_window_fills_one_cell_on_either_side_of_16_bits(window):
+    image = np.full((60, 60), 200, np.uint8)
+    image[:10] = patchwork((10, 60))
+    maps = gputex.extract(image, "glcm_asm", window=window, backend="numpy")
+    assert_array_equal(maps["glcm_asm"][20:], 1)
 
 
 def test_a_large_frame():
