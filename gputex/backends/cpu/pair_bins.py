@@ -49,13 +49,13 @@ class State(NamedTuple):
 
 
 @inlined
-def followed_and_recounted(needs: tuple, anew: int) -> tuple[tuple, tuple]:
-    """Divides the STATISTICS that are needed. The entropies from the field `anew` on are recounted."""
+def followed_and_recounted(needs: tuple, anew_from: int) -> tuple[tuple, tuple]:
+    """Divides the STATISTICS that are needed, given the field that `first_recounted` chose."""
     recounts = (
         False,
-        needs[SUM] & (anew <= SUM),
-        needs[DIFFERENCE] & (anew <= DIFFERENCE),
-        needs[LOW] & (anew <= LOW),
+        needs[SUM] & (anew_from <= SUM),
+        needs[DIFFERENCE] & (anew_from <= DIFFERENCE),
+        needs[LOW] & (anew_from <= LOW),
     )
     follows = (
         needs[CELL], needs[SUM] ^ recounts[SUM], needs[DIFFERENCE] ^ recounts[DIFFERENCE],
@@ -138,6 +138,6 @@ def first_recounted(counting: Counting) -> int:
     """The entropies of this field and the later ones are added up anew; HIGH if none is."""
     depth, _, width = counting.window
     most = RECOUNTED_LEVELS * depth * width * len(counting.groups[0])
-    # A pair has two levels, and sums have twice the bins.
+    # A pair has two levels, and sums have twice the bins. The limits must rise with the field.
     limits = {SUM: most // 2, DIFFERENCE: most, LOW: 2 * most}
     return next((field for field, limit in limits.items() if counting.levels <= limit), HIGH)

@@ -30,7 +30,7 @@ from gputex.backends.cpu.sliding import Sweep, find_tracks, wide_logs
 from gputex.core.counting import Counting
 
 ROWS_AHEAD = 2
-CACHE_LINE = 64  # bytes
+CACHE_LINE, FIELD_BYTES, WORD_BYTES = 64, 2, 8
 
 
 @inlined
@@ -72,11 +72,11 @@ def _differ(old: Pointer, new: Pointer, count: int) -> bool:
 @inlined
 def _exchange_row(
     state: State, old: Pointer, new: Pointer, leaves: bool, columns: int, width: int, repeats: Vector,
-    needs: tuple, joint: bool, anew: int,
+    needs: tuple, joint: bool, anew_from: int,
 ) -> Vector:  # fmt: skip
     """Changes the histograms by a row of pairs, and returns the new Σ n (n − 1) / 2 of the cells."""
     counts, up_to = pointer(state.bins, 0), pointer(state.ramp, len(state.ramp) // 2)
-    follows, recounts = bins.followed_and_recounted(needs, anew)
+    follows, recounts = bins.followed_and_recounted(needs, anew_from)
     change = like(load(up_to, 0, LANES), 0)
     for at in range(columns + width - 1):
         entering = load(up_to, -at, LANES) - load(up_to, width - at, LANES)
@@ -105,22 +105,22 @@ def _exchange_row(
             _replace(counts, old, new, LOW, leaving, entering)
             _replace(pointer(counts, bins.APART), old, new, HIGH, leaving, entering)
         old, new = pointer(old, FIELDS), pointer(new, FIELDS)
-    # Below JOINT, the sum fits in the counts' own type.
+    # `change` wraps in 16 bits, and the true sum, below JOINT², fits in them.
     return (repeats + widen(change)) & like(repeats, 2**16 - 1) if joint else repeats
 
 
 @inlined
 def _exchange_joint_row(
     state: State, old: Pointer, new: Pointer, leaves: bool, columns: int, width: int, repeats: Vector,
-    needs: tuple, anew: int,
+    needs: tuple, anew_from: int,
 ) -> Vector:  # fmt: skip
     """A copy of `_exchange_row` for each case, since tests inside its loop are slow."""
     # The arguments are spelt out: a tuple that held `state` would count references to its arrays.
-    if anew == SUM:
+    if anew_from == SUM:
         return _exchange_row(state, old, new, leaves, columns, width, repeats, needs, True, SUM)
-    if anew == DIFFERENCE:
+    if anew_from == DIFFERENCE:
         return _exchange_row(state, old, new, leaves, columns, width, repeats, needs, True, DIFFERENCE)
-    if anew == LOW:
+    if anew_from == LOW:
         return _exchange_row(state, old, new, leaves, columns, width, repeats, needs, True, LOW)
     return _exchange_row(state, old, new, leaves, columns, width, repeats, needs, True, HIGH)
 
@@ -189,10 +189,10 @@ def _kernel(needs: tuple[bool, ...]) -> Any:
     @kernel
     def slide_histograms(
         pairs: np.ndarray, sheets: np.ndarray, tracks: np.ndarray, strides: tuple, levels: int, state: State,
-        anew: int, joint: bool, out: np.ndarray,
+        anew_from: int, joint: bool, out: np.ndarray,
     ) -> None:  # fmt: skip
-        """Entropies from the field `anew` on are added up anew. If `joint`, all counts are below JOINT."""
-        follows, recounts = bins.followed_and_recounted(needs, anew)
+        """`joint` says that each histogram holds fewer than JOINT entries."""
+        follows, recounts = bins.followed_and_recounted(needs, anew_from)
         row_stride, out_stride, pitch = strides[0] * FIELDS, strides[1], out.shape[1]
         entries, tallest = 0, 1
         for sheet in range(len(sheets)):
@@ -208,16 +208,16 @@ def _kernel(needs: tuple[bool, ...]) -> Any:
                     height, width = sheets[sheet, 1], sheets[sheet, 2]
                     new = pointer(centre, sheets[sheet, 0] * FIELDS + (height - 1) * row_stride)
                     old = pointer(new, -height * row_stride if y > 0 else 0)
-                    _ask_ahead(new, row_stride, (columns + width - 1) * FIELDS, CACHE_LINE // 2)
+                    _ask_ahead(new, row_stride, (columns + width - 1) * FIELDS, CACHE_LINE // FIELD_BYTES)
                     if _differ(old, new, columns + width - 1) if y > 0 else y + height > 0:
                         if joint:
                             repeats = _exchange_joint_row(
-                                state, old, new, y > 0, columns, width, repeats, needs, anew
+                                state, old, new, y > 0, columns, width, repeats, needs, anew_from
                             )
                             bins.add_log_changes(state, columns, width, follows, True)
                         else:
                             repeats = _exchange_row(
-                                state, old, new, y > 0, columns, width, repeats, needs, False, anew
+                                state, old, new, y > 0, columns, width, repeats, needs, False, anew_from
                             )
                             bins.add_log_changes(state, columns, width, follows, False)
                         changed = True
@@ -232,7 +232,7 @@ def _kernel(needs: tuple[bool, ...]) -> Any:
 
                 word = pointer(out, tracks[track, 1] + y * out_stride)
                 for plane in range(len(out)):
-                    _ask_ahead(pointer(word, plane * pitch), out_stride, LANES, CACHE_LINE // 8)
+                    _ask_ahead(pointer(word, plane * pitch), out_stride, LANES, CACHE_LINE // WORD_BYTES)
                 for field in range(HIGH):
                     if needs[field]:
                         bins.write_entropy(

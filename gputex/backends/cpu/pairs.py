@@ -46,13 +46,14 @@ def _add_box_sums(
     pairs: np.ndarray, field: int, weights: np.ndarray, box: np.ndarray,
     spans: np.ndarray, running: np.ndarray, out: np.ndarray, overwrite: bool,
 ) -> None:  # fmt: skip
-    """Sums weights over each window's box of pairs, from the corners of an integral image, which may wrap."""
+    """Sums weights over each window's box of pairs, from an unsigned integral image, which may wrap."""
     corner, depth, height, width, z_stride, y_stride = box[0], box[1], box[2], box[3], box[4], box[5]
     keys, table = pointer(pairs, field), pointer(weights, -FIRST_BIN[field])
     above, below = pointer(running, 0), pointer(running, y_stride)
     for at in range(y_stride):
         above[at] = 0
-    size, before = len(pairs) // FIELDS, 0  # the sum is not reset between rows, since corners subtract it
+    # Each sum stops before its own pixel. It runs on from row to row, since the corners subtract that part.
+    size, before = len(pairs) // FIELDS, np.uint64(0)
     for at in range(size):
         below[at] = above[at] + before
         before += table[keys[at * FIELDS]]
@@ -97,9 +98,9 @@ def lone_counter(counting: Counting, spread: Spread) -> LoneCounter | None:
 def count(counting: Counting, sweep: Sweep, words: np.ndarray) -> None:
     size = len(sweep.levels)
     pairs = np.empty((len(counting.groups[0]), size * FIELDS), np.uint16)
-    running = np.empty(size + sweep.strides[1] + 1, np.int64)
+    running = np.empty(size + sweep.strides[1] + 1, np.uint64)
     linear = [
-        (field, np.ascontiguousarray(weights))
+        (field, np.ascontiguousarray(weights).view(np.uint64))
         for name, field in (("sum", SUM), ("difference", DIFFERENCE))
         for weights in counting.tables[name].T
     ]
@@ -110,7 +111,7 @@ def count(counting: Counting, sweep: Sweep, words: np.ndarray) -> None:
             distance = max(-size, min(size, sweep.distance(offset)))
             _describe(sweep.levels, distance, counting.levels, pairs[member].view(np.int64))
             for word, lookup in enumerate(linear):
-                sums = words[group, word]
+                sums = words[group, word].view(np.uint64)
                 _add_box_sums(pairs[member], *lookup, boxes[member], sweep.spans, running, sums, member == 0)
         if slide_histograms:
             slide_histograms(pairs, sheets, words[group, len(linear) :])
