@@ -54,7 +54,7 @@ def beside(work: str, count: int, ours: Callable, peer: str, theirs: Callable, c
     expected = theirs()
     peer_time = time.process_time() - start
     check(result, expected)
-    if peer_time < 1:
+    if peer_time < 30:  # its first call may import or compile
         peer_time = median_time(theirs)
     return Row(work, (before + median_time(ours)) / 2 / count, peer, peer_time / count)
 
