@@ -56,12 +56,14 @@ def broadcast(builder: ir.IRBuilder, value: ir.Value, count: int) -> Any:
     return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(ir.IntType(32), count), None))
 
 
-def call_llvm(builder: ir.IRBuilder, name: str, *vectors: ir.Value) -> Any:
+def call_llvm(builder: ir.IRBuilder, name: str, *vectors: ir.Value, flags: tuple[str, ...] = ()) -> Any:
     """Calls an LLVM intrinsic that is overloaded on one vector type."""
     vector = vectors[0].type
     signature = ir.FunctionType(vector, [operand.type for operand in vectors])
     full_name = f"llvm.{name}.v{vector.count}{vector.element.intrinsic_name}"
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, full_name), vectors)
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, signature, full_name), vectors, fastmath=flags
+    )
 
 
 _primitive: Any = intrinsic(prefer_literal=True)
@@ -145,6 +147,20 @@ def as_reals(typing: Context, lanes: Lanes, example: Lanes) -> Any:
 @_primitive
 def absolute(typing: Context, lanes: Lanes) -> Any:
     return lanes(lanes), lambda context, builder, _, args: call_llvm(builder, "fabs", *args)
+
+
+@_primitive
+def ordered(typing: Context, first: Lanes, second: Lanes) -> Any:
+    """The lesser and the greater of floats that are not NaN.
+
+    `least`, stored over one of its operands, would become a masked store, which AMD's AVX2 does slowly.
+    """
+
+    def generate(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: list) -> Any:
+        both = [call_llvm(builder, name, *args, flags=("nnan", "nsz")) for name in ("minnum", "maxnum")]
+        return context.make_tuple(builder, signature.return_type, both)
+
+    return types.UniTuple(first, 2)(first, first), generate
 
 
 @_primitive

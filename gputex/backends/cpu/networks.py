@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from gputex.backends.compiling import Pointer, inlined, pointer
-from gputex.backends.cpu.lanes import least, load, most, store
+from gputex.backends.cpu.lanes import load, ordered, store
 
 PART = 16  # lanes whose values stay in the first cache while they are sorted, and whose sums fit in registers
 
@@ -33,12 +33,12 @@ def networks_up_to(size: int) -> tuple[np.ndarray, np.ndarray]:
 
 @inlined
 def sort(values: Pointer, network: Pointer, pairs: int) -> None:
-    """Puts vectors of PART lanes in rising order."""
+    """Puts vectors of PART floats in rising order."""
     for pair in range(pairs):
         lower, upper = (
             pointer(values, network[2 * pair] * PART),
             pointer(values, network[2 * pair + 1] * PART),
         )
-        first, second = load(lower, 0, PART), load(upper, 0, PART)
-        store(lower, 0, least(first, second))
-        store(upper, 0, most(first, second))
+        lesser, greater = ordered(load(lower, 0, PART), load(upper, 0, PART))
+        store(lower, 0, lesser)
+        store(upper, 0, greater)
