@@ -31,7 +31,7 @@ from gputex.core.counting import Counting
 from gputex.core.settings import Window
 
 ACROSS = 8  # lanes that share one window
-COUNT, MOMENTS, DEVIATIONS, PERCENTILES, WORDS = 0, 1, 4, 7, 12
+COUNT, MOMENTS, PERCENTILES, WORDS = 0, 1, 7, 12
 MEDIAN, LOW, HIGH = PERCENTILES + 2, WORDS, WORDS + 1  # the last two bound the robust deviation's values
 
 
